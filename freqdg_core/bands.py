@@ -1,0 +1,41 @@
+"""Frequency Decomposition (Niu, Yang et al., 2023): a picture as complementary slices."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+# (centre, full width at half height), in cycles per image at 224x224
+BANDS = ((0, 6), (7, 8), (20, 20), (40, 20), (60, 20), (92, 44))
+
+
+class BandDecomposition(nn.Module):
+    """`passed, stopped = BandDecomposition()(x)`: (N, C, H, W) -> two of (K, N, C, H, W).
+
+    The printed Gaussians do not sum to one. `normalised` divides them by their sum,
+    which makes Eqs. 4 and 5 exact.
+    """
+
+    def __init__(self, bands: Sequence[tuple[float, float]] = BANDS, normalised: bool = True):
+        super().__init__()
+        if not bands or any(width <= 0 for _, width in bands):
+            raise ValueError("bands must be (centre, width) pairs with positive widths")
+        self.bands, self.normalised = tuple(bands), normalised
+
+    def response(self, radius: Tensor) -> Tensor:
+        """Each band's gain at `radius` cycles per 224 pixels: (...) -> (K, ...)."""
+        logs = [-math.log(2) * (2 * (radius - centre) / width) ** 2 for centre, width in self.bands]
+        # softmax is that division, without 0/0 far from every band
+        return torch.stack(logs).softmax(0) if self.normalised else torch.stack(logs).exp()
+
+    def forward(self, x: Tensor, band: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """`band`, one index per picture, computes only that slice of each, so that K is 1."""
+        h, w = x.shape[-2:]
+        exact = x.to(torch.promote_types(x.dtype, torch.float32))
+        down = torch.fft.fftfreq(h, dtype=exact.dtype, device=x.device)
+        across = torch.fft.rfftfreq(w, dtype=exact.dtype, device=x.device)
+        gains = self.response(224 * torch.hypot(down[:, None], across))  # (K, H, W/2 + 1)
+        gains = gains[:, None, None] if band is None else gains[band][None, :, None]
+        passed = torch.fft.irfft2(torch.fft.rfft2(exact) * gains, s=(h, w))  # Eq. 2
+        return passed.to(x.dtype), (exact - passed).to(x.dtype)  # Eqs. 1 and 3

@@ -1,0 +1,1 @@
+"""Finding, reading, drawing, decoding and augmenting pictures."""

@@ -1,0 +1,45 @@
+"""The record of a finished run: plain JSON, described in docs/records.md."""
+
+import json
+import platform
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from freqdg_core.errors import FreqdgError
+
+FORMAT = 1
+Record = dict[str, Any]
+PACKAGE = Path(__file__).parent.parent
+
+
+def read_record(path: Path) -> Record:
+    try:
+        record = json.loads(path.read_bytes())
+        found = record["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise FreqdgError(f"{path} is damaged. Copy it again, or delete it to retrain.") from error
+    if found != FORMAT:
+        raise FreqdgError(f"{path} has format {found}, and this release reads {FORMAT}. Upgrade.")
+    return record
+
+
+def chosen_scores(record: Record) -> dict[str, dict[str, float]]:
+    """Those of the checkpoint that the run's settings name: never one picked on a target."""
+    return record["results"][record["run"]["settings"]["checkpoint"]]["scores"]
+
+
+def provenance() -> dict[str, Any]:
+    versions = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
+    return {"commit": _commit(), "versions": {"python": platform.python_version(), **versions}}
+
+
+def _commit() -> str | None:
+    def git(*words: str) -> str:
+        return subprocess.run(["git", *words], cwd=PACKAGE, capture_output=True, text=True).stdout
+
+    if not (PACKAGE.parent / ".git").exists():  # installed from a wheel or a zip
+        return None
+    edited = git("status", "--porcelain", ".")
+    return git("rev-parse", "HEAD").strip() + ("+edited" if edited else "") or None

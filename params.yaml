@@ -1,0 +1,162 @@
+profile: demo  # demo, quick or paper; `make PROFILE=quick` edits this line and runs
+
+# Train only the runs whose names match, such as ["pacs_photo_*"]. `freqdg runs` lists the names.
+only: []
+ablate_on: reid  # reid, as the paper does, or pacs
+own_folder: null  # a <domain>/<class>/<picture> folder to compare the methods on, in place of PACS
+
+compute:
+  workers: null  # runs at once on each device; null chooses
+  slurm: null  # such as {slurm_partition: gpu, gpus_per_node: 1, timeout_min: 240}
+
+# A run's settings are its recipe, then its method, then its profile. docs/settings.md has each one.
+recipes:
+  fd:  # single-source PACS
+    optimizer: adam
+    lr: 0.0001
+    schedule: cosine
+    epochs: 100
+    batch: 32
+    crop: 0.8
+    jitter: 0.4
+    hue: 0.1
+    greyscale: 0.1
+    score_bands: true
+  dff:  # leave-one-out PACS
+    optimizer: sgd
+    lr: 0.001
+    new_lr_scale: 10
+    weight_decay: 0.0001
+    schedule: step
+    milestones: [0.8]
+    steps: 3500
+    batch: 32
+    crop: 0.8
+    greyscale: 0.1
+    start: fade
+    fade: 0.5
+  office-home:  # these change the dff recipe
+    steps: 3000
+  reid:
+    objective: reid
+    depth: 50
+    last_stride: 1
+    size: [384, 128]
+    optimizer: adam
+    lr: 0.00035
+    weight_decay: 0.0005
+    schedule: cosine
+    warmup: 0.1
+    epochs: 60
+    batch: 128
+    shots: 16
+    shift: 0.06
+    jitter: 0.15
+    checkpoint: last
+    start: fade
+    fade: 0.3
+    label_smoothing: 0.1
+    triplet_weight: 1.0
+    arcface_weight: 0.05
+    arcface_scale: 64
+    arcface_margin: 0.5
+    circle_weight: 0.01
+    circle_scale: 128
+    circle_margin: 0.25
+  imagenet:
+    pretrained: false
+    start: scratch
+    optimizer: sgd
+    lr: 0.4
+    weight_decay: 0.0001
+    schedule: step
+    milestones: [0.33333, 0.66667, 0.88889]  # epochs 30, 60 and 80
+    warmup: 0.05556  # five epochs
+    epochs: 90
+    batch: 1024
+    micro_batch: 128
+    centre_crop: true
+    jitter: 0.4
+    checkpoint: last
+
+methods:
+  erm: {}
+  mixstyle: {objective: mixstyle}
+  efdmix: {objective: efdmix}
+  fd:
+    objective: fd
+    alpha: 5
+    filters: normalised
+    filter_input: normalised
+    slice_scaling: none
+    view_batches: shared
+    test_statistics: all-views
+    band_reduction: sum
+  control: {like: fd, filters: none}
+  dff: {ratio: 0.5, mask: instance, mask_on: embedded, reversal: 0.1}
+  ffc: {like: dff, mask: none, mask_on: embedded}
+  dff-graft: {like: dff, start: graft}
+  dff-no-reversal: {like: dff, reversal: 0}
+  original-local: {like: ffc, local_mask: true}
+  original-global: {like: dff, transform: none}
+  task-channel: {like: dff, mask: task-channel}
+  task-frequency: {like: dff, mask: task}
+  instance-channel: {like: dff, mask: instance-channel}
+  ffc-ratio-100: {like: ffc, ratio: 1}
+  dff-ratio-25: {like: dff, ratio: 0.25}
+  dff-ratio-75: {like: dff, ratio: 0.75}
+  dff-ratio-100: {like: dff, ratio: 1}
+  dff-haar: {like: dff, transform: haar}
+  dff-db3: {like: dff, transform: db3}
+  dff-chw: {like: dff, transform: fft-chw}
+
+comparisons:  # the rows of the main tables
+  single-source: [erm, fd, control, mixstyle, efdmix]
+  leave-one-out: [erm, dff, ffc, dff-graft, dff-no-reversal, mixstyle, efdmix]
+  office-home: [erm, dff]
+  reid: [erm, dff]
+
+reid_protocols:
+  protocol-3:
+    - {sources: [msmt17, cuhk-sysu, cuhk03], targets: [market1501]}
+    - {sources: [msmt17, market1501, cuhk-sysu], targets: [cuhk03]}
+    - {sources: [market1501, cuhk-sysu, cuhk03], targets: [msmt17]}
+  protocol-4:  # combine: the sources' test pictures train too
+    - {sources: [msmt17, cuhk-sysu, cuhk03], targets: [market1501], combine: true}
+    - {sources: [msmt17, market1501, cuhk-sysu], targets: [cuhk03], combine: true}
+    - {sources: [market1501, cuhk-sysu, cuhk03], targets: [msmt17], combine: true}
+  protocol-5:
+    - sources: [market1501, cuhk02, cuhk03, cuhk-sysu]
+      targets: [viper, prid, grid, ilids]
+      combine: true
+  supervised:
+    - {sources: [market1501], targets: [market1501, cuhk01]}
+    - {sources: [msmt17], targets: [msmt17]}
+
+profiles:
+  demo:  # drawn data and narrow networks: it shows that everything runs, and nothing about the papers
+    drawn: true
+    seeds: [0]
+    all:
+      {pretrained: false, depth: 10, width: 8, size: [48, 48], precision: float32, evaluations: 2,
+       optimizer: adam, lr: 0.01, new_lr_scale: 1, schedule: cosine, warmup: 0.1, batch: 32}
+    recipes:
+      fd: {steps: 80, bands_per_step: one}
+      dff: {steps: 80}
+      office-home: {steps: 60}
+      reid: {steps: 16, size: [48, 24], shots: 4}
+      imagenet: {steps: 30}
+  quick:  # real data at full resolution, on short schedules
+    download: [pacs]
+    seeds: [0]
+    recipes:
+      fd: {steps: 600, bands_per_step: one}
+      dff: {steps: 600}
+      office-home: {steps: 600}
+      reid: {steps: 3000, depth: 18, size: [128, 64]}
+      imagenet: {steps: 600, batch: 32, lr: 0.0125, evaluations: 1}
+    methods:
+      fd: {steps: 330}
+  paper:
+    download: [pacs]
+    seeds: [0, 1, 2, 3, 4]
