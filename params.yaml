@@ -141,8 +141,8 @@ profiles:
       {pretrained: false, depth: 10, width: 8, size: [48, 48], precision: float32, evaluations: 2,
        optimizer: adam, lr: 0.01, new_lr_scale: 1, schedule: cosine, warmup: 0.1, batch: 32}
     recipes:
-      fd: {steps: 80, bands_per_step: one}
-      dff: {steps: 80}
+      fd: {steps: 160, bands_per_step: one}
+      dff: {steps: 100}
       office-home: {steps: 60}
       reid: {steps: 16, size: [48, 24], shots: 4}
       imagenet: {steps: 30}

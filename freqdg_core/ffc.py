@@ -132,7 +132,10 @@ class Grafted(TwoGroups):
     def convolve(self, x: Tensor) -> Tensor:
         if self.bypass is None:
             return self.conv(x)
-        weight = self.conv.weight
-        scale = weight.new_ones(*weight.shape[:2], 1, 1)
+        return self.conv._conv_forward(x, self.faded_weight(), self.conv.bias)
+
+    def faded_weight(self) -> Tensor:
+        assert self.bypass is not None
+        scale = self.bypass.new_ones(*self.conv.weight.shape[:2], 1, 1)
         scale[self.local_out :, self.local_in :] = self.bypass
-        return self.conv._conv_forward(x, weight * scale, self.conv.bias)
+        return self.conv.weight * scale

@@ -38,23 +38,23 @@ def _texture(random: np.random.RandomState, low: int, high: int, grain: int) -> 
 def shape(name: str, style: str, random: np.random.RandomState) -> Image.Image:
     angle = random.uniform(-0.15, 0.15)
     turn = np.array([(np.cos(angle), np.sin(angle)), (-np.sin(angle), np.cos(angle))])
-    corners = SHAPES[name] @ turn * random.uniform(0.32, 0.4) + random.uniform(0.45, 0.55, 2)
+    corners = SHAPES[name] @ turn * random.uniform(0.26, 0.38) + random.uniform(0.4, 0.6, 2)
     outline = (corners * SIDE).ravel().tolist()
     if style in ("photo", "art_painting"):
         inside = Image.new("L", (SIDE, SIDE))
         ImageDraw.Draw(inside).polygon(outline, fill=255)
         if style == "photo":  # a dark, grainy thing on a soft, light ground
             layers = _texture(random, 20, 110, 32), _texture(random, 140, 220, 4)
-        else:  # blotches everywhere, less contrast and soft edges
-            layers = _texture(random, 30, 130, 8), _texture(random, 110, 240, 14)
+        else:  # blotches of any colour, and soft edges
+            layers = _texture(random, 0, 170, 8), _texture(random, 90, 256, 14)
             inside = inside.filter(ImageFilter.GaussianBlur(3))
         image = Image.composite(*layers, inside)
     else:
         flat = style == "cartoon"
-        image = Image.new("RGB", (SIDE, SIDE), _colour(random, 190, 256) if flat else "white")
+        image = Image.new("RGB", (SIDE, SIDE), _colour(random, 70, 256) if flat else "white")
         pen = ImageDraw.Draw(image)
         pen.polygon(outline, fill=_colour(random, 60, 256) if flat else None)
-        pen.line(outline + outline[:2], fill="black", width=5 if flat else 4, joint="curve")
+        pen.line(outline + outline[:2], fill="black", width=3 if flat else 2, joint="curve")
     return image.reduce(2)
 
 

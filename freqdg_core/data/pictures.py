@@ -75,6 +75,11 @@ def decode_all(
         raise FreqdgError("\n  ".join(lines))
 
 
+def check(paths: Sequence[str]) -> None:
+    for _ in decode_all(paths, (8, 8)):
+        pass
+
+
 def reader(dataset: Dataset, size: Size, centre_crop: bool) -> Callable[[np.ndarray], np.ndarray]:
     """A function from row numbers of `dataset.samples` to their (N, H, W, 3) pictures."""
     paths = dataset.samples["path"].tolist()
@@ -88,8 +93,7 @@ def reader(dataset: Dataset, size: Size, centre_crop: bool) -> Callable[[np.ndar
             if np.prod(shape) > min(LARGEST_CACHE, shutil.disk_usage(dataset.cache).free // 2):
                 checked = file.with_suffix(".checked")
                 if not checked.exists():  # so that no bad file stops a run half-way
-                    for _ in decode_all(paths, (8, 8)):
-                        pass
+                    check(paths)
                     checked.touch()
                 return lambda rows: np.stack(
                     list(decode_all([paths[row] for row in rows], size, centre_crop))

@@ -9,9 +9,9 @@ from freqdg_core.files import digest
 from freqdg_core.training.record import PACKAGE
 
 # All other files of the package's top level, data/ and training/ count, new ones included.
-PLUMBING = {"__init__", "__main__", "cli", "errors", "files", "stage", "study"}
+PLUMBING = {"__init__", "__main__", "cli", "errors", "files", "project", "inference"}
 PLUMBING |= {"catalogue", "download", "demo", "drawing"}  # the data's own digest covers these
-PLUMBING |= {"params", "record", "code_digest", "store", "launch", "worker", "progress", "slurm"}
+PLUMBING |= {"params", "record", "code_digest", "store", "launch", "worker", "cost", "slurm"}
 
 
 def essence(source: str) -> list[str]:
@@ -29,14 +29,14 @@ def essence(source: str) -> list[str]:
 
 
 @cache
-def code_digest() -> str:
-    files = [
-        path for folder in ("", "data", "training") for path in (PACKAGE / folder).glob("*.py")
-    ]
+def code_digest(objective: str) -> str:
+    """A method in contrib/ counts only for its own runs, so adding one retrains nothing."""
+    patterns = ("*.py", "data/*.py", "training/*.py", f"contrib/{objective}.py")
     return digest(
         {
             path.relative_to(PACKAGE).as_posix(): essence(path.read_text(encoding="utf-8"))
-            for path in files
-            if path.stem not in PLUMBING
+            for pattern in patterns
+            for path in PACKAGE.glob(pattern)
+            if path.stem not in PLUMBING or path.parent.name == "contrib"
         }
     )

@@ -16,11 +16,11 @@ from freqdg_core.errors import FreqdgError
 from freqdg_core.retrieval import retrieval_metrics
 from freqdg_core.training import hardware
 from freqdg_core.training.objectives import Objective
+from freqdg_core.training.settings import HELD_OUT, VALIDATION
 from freqdg_core.training.slices import one_band
 from freqdg_core.training.task import TaskData
 
 Scores = dict[str, dict[str, float]]  # target -> metric -> percentage
-VALIDATION, HELD_OUT = "(validation)", "(test)"  # the sources' own pictures
 
 
 def inputs(data: TaskData, rows: pd.DataFrame, device: torch.device) -> Iterator[Tensor]:
@@ -39,9 +39,9 @@ def outputs(
     device = next(model.parameters()).device
     model.eval()
     # Compiling again for each size of batch would cost more than it saves.
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        with hardware.autocast(data.settings, device):
-            result = torch.cat([model(before(x)).float().cpu() for x in inputs(data, rows, device)])
+    eager = torch.compiler.set_stance("force_eager")
+    with torch.no_grad(), eager, hardware.autocast(data.settings, device):
+        result = torch.cat([model(before(x)).float().cpu() for x in inputs(data, rows, device)])
     model.train()
     if not result.isfinite().all():
         raise FreqdgError("The model's outputs are not finite. Lower `lr`, then run again.")

@@ -57,7 +57,7 @@ def _validate(trainer: Trainer, data: TaskData, state: checkpoint.State) -> None
         return
     logits = evaluation.outputs(trainer.model, data, data.validation)
     point["validation"] = evaluation.accuracy(logits, data.validation)
-    # A network that is still fading is not the paper's, so it cannot be chosen. Ties go to the later.
+    # A network that is still fading is not the paper's, so it cannot be chosen.
     if state.step > trainer.fade_steps and point["validation"] >= state.best_accuracy:
         state.best_step, state.best_accuracy = state.step, point["validation"]
         state.best_weights = checkpoint.snapshot(trainer.model)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from freqdg_core import contrib
 from freqdg_core.adversary import DomainClassifier, ramp
 from freqdg_core.bands import BANDS
 from freqdg_core.errors import unknown
@@ -149,6 +152,11 @@ OBJECTIVES: dict[str, type[Objective]] = {
 
 
 def build(s: Settings, classes: int, domains: int, weights: Path | None = None) -> Objective:
-    if s.objective not in OBJECTIVES:
-        raise unknown("objective", s.objective, OBJECTIVES)
-    return OBJECTIVES[s.objective](s, lambda: backbone(s, weights), classes, domains)
+    added = [module.name for module in iter_modules(contrib.__path__)]
+    if s.objective in OBJECTIVES:
+        kind = OBJECTIVES[s.objective]
+    elif s.objective in added:
+        kind = import_module(f"{contrib.__name__}.{s.objective}").Method
+    else:
+        raise unknown("objective", s.objective, [*OBJECTIVES, *added])
+    return kind(s, lambda: backbone(s, weights), classes, domains)

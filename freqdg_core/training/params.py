@@ -95,20 +95,20 @@ class Params(Checked):
             )
         identity = {"task": task, "method": method, "seed": seed, "budget": self.profile}
         values = {"drawn": profile.drawn, "settings": resolved, "pretraining": pretraining}
-        return parse(Run, identity | values, f"{method} under the {recipe} recipe")
+        return parse(Run, identity | values, f"params.yaml: {method} in the {recipe} recipe")
 
 
 def imagenet_task(depth: int) -> Task:
     return Task(dataset="imagenet", protocol=f"resnet{depth}", sources=("imagenet",))
 
 
-def parse(model: type[Parsed], values: Any, where: str = "") -> Parsed:
+def parse(model: type[Parsed], values: Any, where: str) -> Parsed:
     try:
         return model.model_validate(values)
     except ValidationError as error:
         # A misspelt name is also a missing one, and the misspelling is the cause.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        place = ".".join(str(part) for part in (where, *fault["loc"]) if part != "")
+        place = ".".join(map(str, fault["loc"]))
         if fault["type"] == "extra_forbidden":
             owners = (Profile, Compute, ReidTask) if len(fault["loc"]) > 1 else (model,)
             known = [name for owner in owners for name in owner.model_fields]
@@ -117,13 +117,13 @@ def parse(model: type[Parsed], values: Any, where: str = "") -> Parsed:
             cause = f"{fault['msg'].removeprefix('Value error, ')}."
         else:
             cause = f"{fault['msg']}, not {fault['input']!r:.60}."
-        raise FreqdgError(f"params.yaml: {place or 'the file'}: {cause}") from None
+        raise FreqdgError(": ".join(filter(None, (where, place, cause)))) from None
 
 
 def read_params(path: Path, profile: str | None = None) -> Params:
     try:
         # YAML 1.2, as DVC reads it: 1e-3 is a number, and a repeated key is an error.
-        params = parse(Params, YAML(typ="safe", pure=True).load(path))
+        params = parse(Params, YAML(typ="safe", pure=True).load(path), "params.yaml")
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f"line {mark.line + 1}: " if mark else "save it as UTF-8: "
@@ -152,7 +152,7 @@ def _check(params: Params) -> None:
         layers |= {f"profiles.{name}.methods.{k}": v for k, v in profile.methods.items()}
         methods += profile.methods
     for where, layer in layers.items():
-        parse(Settings, layer, where)
+        parse(Settings, layer, f"params.yaml: {where}")
     for method in methods:
         params.lineage(method)
     for protocol, tasks in params.reid_protocols.items():

@@ -12,6 +12,8 @@ Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Names = Annotated[tuple[str, ...], Strict(False)]  # YAML has lists, not tuples
 
+VALIDATION, HELD_OUT = "(validation)", "(test)"  # as targets: the sources' own pictures
+
 
 class Checked(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
@@ -19,7 +21,7 @@ class Checked(BaseModel):
 
 class Settings(Checked):
     # the network
-    objective: str = "erm"
+    objective: Annotated[str, Field(pattern=r"^\w+$")] = "erm"
     depth: Literal[10, 18, 50] = 18
     width: Annotated[int, Field(ge=4)] = 64
     last_stride: Literal[1, 2] = 2
@@ -110,7 +112,7 @@ class Run(Checked):
             where = f"to-{task.targets[0]}"
         elif task.dataset == "imagenet":
             where = task.protocol
-        elif task.dataset == "reid":
+        elif task.protocol != "single-source":
             where = f"{task.protocol}-{where}"
         name = f"{task.dataset}_{where[:80]}_{self.method}_seed{self.seed}"
         return re.sub(r"[^\w+-]", "-", name, flags=re.ASCII)

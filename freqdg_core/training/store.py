@@ -43,7 +43,7 @@ class Store:
         return {
             "data": {name: dataset.fingerprint for name, dataset in self.datasets(run).items()},
             "weights": self.hash(run.pretraining) if run.pretraining else weights,
-            "code": code_digest(),
+            "code": code_digest(s.objective),
         }
 
     def hash(self, run: Run) -> str:

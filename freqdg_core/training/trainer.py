@@ -35,7 +35,7 @@ def lr_factor(s: Settings, step: int, steps: int) -> float:
 
 
 def make_optimizer(model: Objective, s: Settings) -> torch.optim.Optimizer:
-    """Heads and grafted paths have not been pretrained, so they learn `new_lr_scale` times faster."""
+    """Heads and grafted paths are not pretrained, so they learn `new_lr_scale` times faster."""
     pretrained = {
         weight
         for network in model.modules()

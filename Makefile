@@ -1,0 +1,40 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+READY := .venv/.ready
+# The notebooks under the demo profile, with an empty store of their own.
+SCRATCH = scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	FREQDG_PROFILE=demo FREQDG_RUNS=$$scratch/runs FREQDG_RESULTS=$$scratch/results
+
+.PHONY: repro lab test lint notebooks gpu
+
+repro: $(READY)  ## make [PROFILE=quick] [NOTEBOOK=05_leave_one_out]
+	$(if $(PROFILE),.venv/bin/freqdg profile $(PROFILE))
+	@[ -e .git ] || .venv/bin/dvc config --local core.no_scm true
+	.venv/bin/dvc repro $(if $(NOTEBOOK),notebook@$(NOTEBOOK))
+
+lab: $(READY)
+	.venv/bin/jupyter lab notebooks
+
+test: lint
+	.venv/bin/pytest
+	$(SCRATCH) .venv/bin/pytest --nbval-lax --nbval-current-env notebooks
+
+lint: $(READY)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+notebooks: $(READY)  ## rewrite the outputs of the committed notebooks
+	$(SCRATCH) .venv/bin/jupyter nbconvert --to notebook --execute --inplace --log-level WARN \
+		--coalesce-streams --ExecutePreprocessor.record_timing=False $(or $(NOTEBOOK:%=notebooks/%.ipynb),notebooks/*.ipynb)
+
+gpu: $(READY)  ## check the CUDA path, then benchmark it
+	.venv/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
+	.venv/bin/pytest tests/test_cuda.py
+	.venv/bin/freqdg bench --record results/benchmark-gpu.json
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('freqdg needs Python 3.11 or later: make PYTHON=python3.12')"
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable ".[pipeline,onnx,test]"
+	touch $@

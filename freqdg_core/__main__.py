@@ -1,0 +1,4 @@
+from freqdg_core.cli import main
+
+if __name__ == "__main__":
+    main()

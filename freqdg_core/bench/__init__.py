@@ -1,0 +1,1 @@
+"""`freqdg bench`: our speed beside that of plain PyTorch, in one run."""

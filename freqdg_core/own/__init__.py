@@ -1,0 +1,1 @@
+"""Training on, and predicting for, a user's own pictures."""

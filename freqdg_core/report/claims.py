@@ -1,0 +1,147 @@
+"""The papers' claims, each with a verdict computed from the published records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from freqdg_core.data.catalogue import PACS
+from freqdg_core.report.evidence import Evidence
+from freqdg_core.report.sheet import Sheet
+from freqdg_core.report.study import Study
+from freqdg_core.report.tables import Cell, all_tables
+
+CHANCE = 100 / 7  # PACS has seven classes
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Row `better` of a table beats row `worse`, in the columns whose names match."""
+
+    text: str
+    table: str
+    better: str
+    worse: str
+    columns: str = "→"
+
+
+CLAIMS = (
+    Claim("DFF beats ResNet on PACS", "dff-t9", "DFF", "ERM"),
+    Claim("DFF beats FFC on PACS", "dff-t9", "DFF", "FFC"),
+    Claim("DFF beats ResNet on Office-Home", "dff-t4", "DFF", "ERM"),
+    Claim("DFF beats ResNet on unseen ReID sets", "dff-t1", "DFF", "Base", "mAP"),
+    Claim("DFF beats FFC on unseen ReID sets", "dff-t1", "DFF", "FFC", "mAP"),
+    Claim("DFF beats ResNet in supervised ReID", "dff-t14", "DFF", "Base", "M[AS] mAP"),
+    Claim(
+        "Instance masks beat task masks",
+        "dff-t2",
+        "Instance, frequencies",
+        "Task, frequencies",
+        "mAP",
+    ),
+    Claim("ERM misses what single bands carry", "fd-f3", "Trained on the band", "ERM", r"F\d"),
+    Claim("FD learns single bands better than ERM", "fd-f3", "FD", "ERM", r"F\d"),
+    Claim("FD beats ERM", "fd-t2", "FD", "ERM"),
+    Claim("FD beats ERM from Photo", "fd-t2", "FD", "ERM", "photo"),
+    Claim("FD beats MixStyle", "fd-t2", "FD", "MixStyle"),
+    Claim("FD beats its control without filters", "fd-t2", "FD", "FD without filters"),
+)
+
+
+def judge(differences: list[float], paper: float) -> dict[str, float | str]:
+    """Every claim is that an effect is positive. `paper` is NaN where none is printed."""
+    count, low, high = len(differences), np.nan, np.nan
+    mean = float(np.mean(differences)) if count else np.nan
+    if count > 1:
+        half = stats.t.ppf(0.975, count - 1) * stats.sem(differences)
+        low, high = mean - half, mean + half
+    refuted = high < (0 if np.isnan(paper) else paper)
+    verdict = "holds" if low > 0 else "not reproduced" if refuted else "inconclusive"
+    numbers = {"paper": paper, "ours": mean, "low": low, "high": high, "pairs": count}
+    return {**numbers, "verdict": verdict if count else "not measured"}
+
+
+def effects(study: Study) -> pd.DataFrame:
+    """One row per claim, at the largest budget that has any pair for it."""
+    tables, rows = all_tables(study.params), {}
+    budgets = sorted(study.reference_evidence.items(), key=lambda item: item[0] != "paper")
+
+    def row(pairs: list[tuple[Cell, Cell | None]], paper: float) -> dict[str, float | str]:
+        for budget, evidence in budgets:
+            differences = [_difference(evidence, *pair) for pair in pairs]
+            used = [pair[0][0] for pair, d in zip(pairs, differences, strict=True) if d]
+            settings = [r["run"]["settings"] for m in used for r in evidence.records(m).values()]
+            starts = sorted({f"{s['start']} start" for s in settings if s["ratio"]})
+            if used:
+                values = [value for part in differences for value in part]
+                return {**judge(values, paper), "budget": ", ".join([budget, *starts])}
+        return {**judge([], paper), "budget": ""}
+
+    for claim in CLAIMS:
+        table, printed = tables[claim.table], study.quoted(claim.table).filter(regex=claim.columns)
+        printed = printed.reindex([claim.better, claim.worse]).replace("", np.nan).astype(float)
+        better, worse = (table.rows.get(name, {}) for name in (claim.better, claim.worse))
+        names = pd.Index([name for name in better if name in worse], dtype=str)
+        pairs = [(better[name], worse[name]) for name in names[names.str.contains(claim.columns)]]
+        rows[claim.text] = row(list(pairs), (printed.iloc[0] - printed.iloc[1]).mean())
+
+    # "Every band" stands or falls with the weakest, so this takes the paper's weakest: F5.
+    printed = study.quoted("fd-t1").astype(float).mean()
+    weakest = [(tables["fd-t1"].rows[domain][printed.idxmin()], None) for domain in PACS]
+    rows["Even the weakest band beats chance"] = row(list(weakest), printed.min() - CHANCE)
+    rows["Masks favour low frequencies"] = _masks(study, [budget for budget, _ in budgets])
+    return pd.DataFrame(rows).T.infer_objects().rename_axis("Claim")
+
+
+def _difference(evidence: Evidence, better: Cell, worse: Cell | None) -> list[float]:
+    return (
+        (evidence.values(better) - (evidence.values(worse) if worse else CHANCE)).dropna().tolist()
+    )
+
+
+def _masks(study: Study, budgets: list[str]) -> dict[str, float | str]:
+    """One value per trained network: its layers are not independent trials."""
+    for budget in budgets:
+        paths = sorted((study.reference / "records" / budget).glob("*_dff_seed*.npz"))
+        if values := [100 * float(np.load(path)["low_minus_high"].mean()) for path in paths]:
+            return {**judge(values, np.nan), "budget": budget}
+    return {**judge([], np.nan), "budget": ""}
+
+
+def verdicts(rows: pd.DataFrame) -> Sheet:
+    def signed(value: float) -> str:
+        return "" if np.isnan(value) else f"{value:+.1f}"
+
+    spans = [f"[{signed(r.low)}, {signed(r.high)}]" * (r.pairs > 1) for r in rows.itertuples()]
+    columns = {"Paper, quoted": rows["paper"].map(signed), "Ours": rows["ours"].map(signed)}
+    rest = {
+        "Pairs": rows["pairs"].astype(str),
+        "Budget": rows["budget"],
+        "Verdict": rows["verdict"],
+    }
+    cells = pd.DataFrame({**columns, "95% interval": spans, **rest})
+    return Sheet("Effects in percentage points, from the published records", cells)
+
+
+def errata(study: Study) -> Sheet:
+    """Printed numbers that disagree with other printed numbers."""
+    t2, t3, t1, t9, t4 = (
+        study.quoted(key).astype(float) for key in ("fd-t2", "fd-t3", "fd-t1", "dff-t9", "dff-t4")
+    )
+    mean = "Mean of all"
+    margins = (t9.loc["DFF"] - t9.drop("DFF").max()).drop(mean)
+    rows = {
+        "FD Table 2: FD's mean": (t2.loc["FD", mean], f"{t2.loc['FD'].drop(mean).mean():.2f}"),
+        "FD: ERM from Photo, Table 2 against 3": (t2.loc["ERM", "photo →"], t3.loc["ERM", mean]),
+        "FD: L2D from Photo, Table 2 against 3": (t2.loc["L2D", "photo →"], t3.loc["L2D", mean]),
+        "FD Figure 1's caption: Sketch's best band": ("F5", t1.loc["sketch"].idxmax()),
+        "DFF Table 9: MLDG's mean": (
+            t9.loc["MLDG", mean],
+            f"{t9.loc['MLDG'].drop(mean).mean():.2f}",
+        ),
+        "DFF Table 9: targets where DFF is best": ("all 4", (margins > 0).sum()),
+        "DFF Table 4: margin over MixStyle": (2.2, f"{t4[mean]['DFF'] - t4[mean]['MixStyle']:.1f}"),
+    }
+    cells = pd.DataFrame(rows, index=["Printed", "From the paper's own tables"], dtype=object).T
+    return Sheet("Errata", cells.map(str).rename_axis("Where"))

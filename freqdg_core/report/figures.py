@@ -1,0 +1,153 @@
+"""Figures. Each function takes plain tables or arrays and returns a matplotlib figure."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from freqdg_core.files import atomic
+
+Portraits = Mapping[str, Mapping[str, np.ndarray]]
+
+
+def use_theme() -> None:
+    # Without parse_math, a dollar sign in a class name would start a formula.
+    rc = {"text.parse_math": False, "figure.dpi": 80, "figure.constrained_layout.use": True}
+    sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.9, rc=rc)
+
+
+def panels(rows: int, columns: int, size: tuple[float, float], title: str, **options: Any) -> Any:
+    use_theme()
+    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, **options)
+    figure.suptitle(title)
+    return figure, axes
+
+
+def save(figure: Figure, stem: Path) -> None:
+    for kind in ("png", "pdf"):
+        with atomic(stem.with_suffix(f".{kind}")) as partial:
+            figure.savefig(partial, format=kind, dpi=130)
+
+
+def message(title: str, text: str) -> Figure:
+    figure, axes = panels(1, 1, (8, 1), title)
+    axes[0, 0].text(0.5, 0.5, text, ha="center", va="center", wrap=True)
+    axes[0, 0].axis("off")
+    return figure
+
+
+def gallery(
+    rows: Mapping[str, Sequence[Any]],
+    columns: Sequence[str],
+    title: str,
+    side: float = 1.1,
+    **style: Any,
+) -> Figure:
+    """A grid of pictures or maps. With `vmin` and `vmax` it has a colour bar."""
+    size = (max(side * len(columns) + 1.2, 6), side * len(rows) + 0.7)
+    figure, axes = panels(len(rows), len(columns), size, title)
+    for line, (name, pictures) in zip(axes, rows.items(), strict=True):
+        line[0].set_ylabel(name)
+        for ax, picture in zip(line, pictures, strict=False):
+            image = ax.imshow(picture, **style)
+    for ax, name in zip(axes[0], columns, strict=True):
+        ax.set_title(name, fontsize="small")
+    for ax in axes.flat:
+        ax.set(xticks=[], yticks=[])
+    if "vmin" in style:
+        figure.colorbar(image, ax=axes, shrink=0.7)
+    return figure
+
+
+def bars(numbers: pd.DataFrame, title: str, label: str = "accuracy (%)") -> Figure:
+    """A panel for each origin of `Study.numbers`, with the standard deviation over seeds."""
+    if numbers.empty:
+        return message(title, "No run of this figure is finished.")
+    origins = numbers["origin"].unique()
+    figure, axes = panels(1, len(origins), (4 + 4 * len(origins), 3.2), title, sharey=True)
+    order = {"order": numbers["column"].unique(), "hue_order": numbers["row"].unique()}
+    for ax, origin in zip(axes[0], origins, strict=True):
+        part = numbers[numbers["origin"] == origin]
+        last = origin == origins[-1]
+        sns.barplot(
+            part, x="column", y="value", hue="row", errorbar="sd", legend=last, ax=ax, **order
+        )
+        ax.set(title=origin, xlabel="", ylabel=label, ylim=(0, 100))
+    sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False)
+    return figure
+
+
+def lines(numbers: pd.DataFrame, title: str) -> Figure:
+    if numbers.empty:
+        return message(title, "No run of this figure is finished.")
+    figure, axes = panels(1, 1, (8, 3.2), title)
+    ax, series = axes[0, 0], {"hue": "row", "style": "row", "markers": True}
+    sns.lineplot(numbers, x="column", y="value", errorbar="sd", ax=ax, **series)
+    ax.set(title=numbers["origin"].iloc[0], xlabel="", ylabel="accuracy (%)", ylim=(0, 103))
+    sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False)
+    return figure
+
+
+def beside_paper(quoted: pd.DataFrame, numbers: pd.DataFrame, title: str) -> Figure:
+    """`bars`, with the paper's numbers for the same cells in a panel of their own."""
+    long = quoted.rename_axis(index="row", columns="column").stack().rename("value").reset_index()
+    long = long[long["value"] != ""].astype({"value": float}).assign(origin="Paper, quoted")
+    if not numbers.empty:
+        long = long[long["row"].isin(numbers["row"]) & long["column"].isin(numbers["column"])]
+    return bars(pd.concat([long, numbers], ignore_index=True), title)
+
+
+def masks(portraits: Portraits, title: str) -> Figure:
+    portrait = portraits["DFF"]
+    last = len(portrait["low_minus_high"]) - 1
+    depths = {"first": 0, "middle": last // 2, "last": last}
+    rows = {name: list(portrait[f"mask{i}"]) for name, i in depths.items()}
+    style = {"cmap": "gray", "vmin": 0, "vmax": 1, "aspect": "auto"}
+    return gallery(rows, portrait["labels"].tolist(), title, **style)
+
+
+def feature_maps(portraits: Portraits, title: str) -> Figure:
+    rows = {name: list(portrait["maps"]) for name, portrait in portraits.items()}
+    return gallery(rows, portraits["DFF"]["labels"].tolist(), title, 1.25, cmap="rocket")
+
+
+def tsne(portraits: Portraits, title: str) -> Figure:
+    figure, axes = panels(1, len(portraits), (9, 3.8), title)
+    for ax, (name, portrait) in zip(axes[0], portraits.items(), strict=True):
+        x, y = portrait["points"].T
+        sns.scatterplot(x=x, y=y, hue=portrait["domains"], s=14, legend=ax is axes[0, -1], ax=ax)
+        ax.set(title=name, xticks=[], yticks=[])
+    sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return figure
+
+
+def effects(rows: pd.DataFrame) -> Figure:
+    figure, axes = panels(
+        1, 1, (9, 5), "Each claim's effect: the paper's, and ours with its 95% interval"
+    )
+    ax, places = axes[0, 0], np.arange(len(rows))
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.hlines(places, rows["low"], rows["high"])
+    sns.scatterplot(x=rows["ours"], y=places, s=50, label="ours, published", ax=ax)
+    sns.scatterplot(x=rows["paper"], y=places, s=60, marker="X", label="paper, quoted", ax=ax)
+    ax.set_yticks(places, [f"{claim} ({row.verdict})" for claim, row in rows.iterrows()])
+    ax.set(xlabel="percentage points", ylim=(len(rows) - 0.5, -0.5))
+    return figure
+
+
+def confusion(matrices: Mapping[str, pd.DataFrame]) -> Figure:
+    classes = max(len(matrix) for matrix in matrices.values())
+    side = min(3 + 0.3 * classes, 16)
+    figure, axes = panels(1, len(matrices), (side * len(matrices), side), "Pictures by class")
+    for ax, (name, matrix) in zip(axes[0], matrices.items(), strict=True):
+        shares = matrix.div(matrix.sum(axis=1), axis=0)
+        counts = matrix if classes <= 20 else False
+        sns.heatmap(shares, annot=counts, fmt="d", cmap="Blues", vmin=0, vmax=1, cbar=False, ax=ax)
+        ax.set(title=name, xlabel="predicted", ylabel="true")
+        ax.tick_params(axis="y", rotation=0)
+    return figure

@@ -1,0 +1,50 @@
+"""A finished table: shown in a notebook, and saved as CSV, Markdown and LaTeX."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+import pandas as pd
+
+from freqdg_core.files import write_bytes
+from freqdg_core.report.text import for_latex, for_markdown, to_csv
+
+
+@dataclass(frozen=True, repr=False)
+class Sheet:
+    title: str
+    cells: pd.DataFrame  # text, with named index levels
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, self.cells.to_string(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        # Jupyter would typeset anything between two dollar signs, but not across two elements.
+        table = self.cells.to_html(index_names=False, border=0)
+        notes = "<br>".join(map(escape, self.notes))
+        page = f"<p><b>{escape(self.title)}</b></p>{table}<p><small>{notes}</small></p>"
+        return page.replace("$", "<span>$</span>")
+
+    def save(self, stem: Path) -> "Sheet":
+        flat = self.cells.reset_index(allow_duplicates=True).astype(str)
+        markdown = flat.map(for_markdown).rename(columns=for_markdown)
+        blocks = [
+            f"**{for_markdown(self.title)}**",
+            markdown.to_markdown(index=False, disable_numparse=True),
+            *map(for_markdown, self.notes),
+        ]
+        levels = self.cells.index.nlevels
+        rows = [" & ".join(map(for_latex, row)) + r" \\" for row in [flat.columns, *flat.values]]
+        latex = [
+            r"\begin{table}",
+            rf"\caption{{{for_latex(self.title)}}}",
+            rf"\begin{{tabular}}{{{'l' * levels}{'r' * self.cells.shape[1]}}}",
+            *[r"\toprule", rows[0], r"\midrule", *rows[1:], r"\bottomrule", r"\end{tabular}"],
+            *[rf"\par{{\footnotesize {for_latex(note)}}}" for note in self.notes],
+            r"\end{table}",
+        ]
+        write_bytes(stem.with_suffix(".csv"), to_csv(flat).encode("utf-8-sig"))
+        write_bytes(stem.with_suffix(".md"), ("\n\n".join(blocks) + "\n").encode())
+        write_bytes(stem.with_suffix(".tex"), ("\n".join(latex) + "\n").encode())
+        return self
