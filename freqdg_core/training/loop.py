@@ -1,6 +1,7 @@
 """The one training loop: train, validate on the sources, keep the best, and only then test."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,7 @@ from freqdg_core.training import checkpoint, evaluation
 from freqdg_core.training.task import TaskData
 from freqdg_core.training.trainer import Trainer, rank_and_world
 
-CHECKPOINT_SECONDS = 60.0
+CHECKPOINT_SECONDS = float(os.environ.get("FREQDG_CHECKPOINT_SECONDS", 60))
 
 
 def train(

@@ -1,0 +1,135 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT, edit, first_run
+from scipy import stats
+
+from freqdg_core.errors import FreqdgError
+from freqdg_core.project import Project
+from freqdg_core.report import claims, figures
+from freqdg_core.report.publish import publish, results_csv
+from freqdg_core.report.sheet import Sheet
+from freqdg_core.report.study import Study
+
+
+def plant(study, measure, seed, best, **settings):
+    """A fixture record whose last checkpoint scores a misleading 99."""
+    run = study.run(measure, seed).changed(**settings)
+    scores = {"best": best, "last": 99}
+    record = {"format": 1, "name": run.name, "run": run.model_dump(mode="json"), "finished": "1"}
+    record |= {"hardware": "abacus", "inputs": {"data": {"pacs": ""}}}
+    record["results"] = {
+        k: {"step": 6, "scores": {measure.target: {"accuracy": v}}} for k, v in scores.items()
+    }
+    (study.runs / run.name).mkdir(parents=True, exist_ok=True)
+    (study.runs / run.name / "record.json").write_text(json.dumps(record))
+
+
+def test_published_records_become_tables_results_and_verdicts(project):
+    study = Study(profile="paper")
+    rows = study.spec("dff-t9").rows
+    for seed, (erm, dff) in enumerate([(70, 73), (72, 76), (74, 77)]):
+        plant(study, rows["ERM"]["→ sketch"][0], seed, erm)
+        plant(study, rows["DFF"]["→ sketch"][0], seed, dff)
+    plant(study, rows["ERM"]["→ photo"][0], 0, 50, lr=0.5)  # not the profile's settings
+    assert len(publish(study)) == 6 and publish(study) == []
+    study = Study()
+    cells = study.published("dff-t9").cells
+    assert cells.loc[("Published, paper", "ERM")].tolist() == ["", "", "", "72.0 ± 2.0 (3)", ""]
+    assert cells.loc[("Paper, quoted", "ERM"), "→ sketch"] == "70.3"
+    assert set(study.table("dff-t9").cells.to_numpy().flat) == {"not run"}
+    line = "pacs,leave-one-out,erm,photo+art_painting+cartoon,sketch,accuracy,72.00,2.00,3,paper,abacus"
+    assert line in (project / "reference/results.csv").read_text().splitlines()
+    effect = claims.effects(study).loc["DFF beats ResNet on PACS"]
+    interval = stats.ttest_rel([73, 76, 77], [70, 72, 74]).confidence_interval()
+    assert (effect["low"], effect["high"]) == pytest.approx(interval)
+    assert (effect["verdict"], effect["budget"]) == ("holds", "paper, fade start")
+
+    edit(**{"recipes.dff.lr": 0.5})
+    study = Study(profile="paper")
+    plant(study, rows["ERM"]["→ sketch"][0], 0, 10)
+    with pytest.raises(FreqdgError, match="differ in more than their seeds"):
+        publish(study)
+
+
+@pytest.mark.parametrize(
+    ("differences", "paper", "verdict"),
+    [
+        ([1, 1.1, 0.9], 9, "holds"),
+        ([-0.5, 0.4, 0.2], 3, "not reproduced"),
+        ([-3, 6, 1], 3, "inconclusive"),
+        ([20], 3, "inconclusive"),
+        ([-2, -2.1], np.nan, "not reproduced"),
+        ([], 3, "not measured"),
+    ],
+)
+def test_verdicts(differences, paper, verdict):
+    assert claims.judge(differences, paper)["verdict"] == verdict
+
+
+def test_demo_runs_are_never_published(project):
+    with pytest.raises(FreqdgError, match="real data"):
+        publish(Study())
+
+
+def test_results_csv_is_derived_from_the_committed_records():
+    assert (ROOT / "reference/results.csv").read_text() == results_csv(ROOT / "reference")
+
+
+def test_each_quoted_column_has_a_column_of_ours(project):
+    study = Study()
+    for path in (ROOT / "reference/papers").glob("*.csv"):
+        ours = {name for row in study.spec(path.stem).rows.values() for name in row}
+        assert set(study.quoted(path.stem)) - {"Parameters (M)", "GMACs"} <= ours
+
+
+def test_absent_data_is_explained_and_an_arrival_changes_only_its_inventory(project, drawn, capsys):
+    edit(**{"profiles.quick.download": []})
+    study = Study(profile="quick")
+    study.train("dff-t4", "dff-t6")
+    assert "0 cached, 0 to train" in capsys.readouterr().out
+    sheet = study.table("dff-t4")
+    assert set(sheet.cells.to_numpy().flat) == {"needs Office-Home"}
+    assert "freqdg download office-home" in sheet.notes[0]
+
+    def inventory():
+        Project("quick").take_inventory()
+        folder = study.results / "inventory"
+        return {(p.relative_to(folder).as_posix(), p.read_text()) for p in folder.glob("*/*")}
+
+    before = inventory()
+    shutil.copytree(drawn.locate("market1501"), project / "data/market1501")
+    assert [name for name, _ in inventory() - before] == ["reid/market1501"]
+    (run, _) = Study(profile="quick").wanted("dff-t14")
+    assert run.task.targets == ("market1501",)
+
+
+def test_ablations_and_own_folders_are_labelled_as_ours(project, drawn):
+    for old, new in (("photo", "$day_"), ("sketch", "=night")):
+        shutil.copytree(drawn.locate("pacs") / old, project / "mine" / new)
+    edit(ablate_on="pacs", own_folder="mine")
+    store, run = first_run("dff-t10", "dff-db3")
+    store.complete(run)
+    study = Study()
+    sheet = study.table("dff-t10")
+    assert sheet.title.startswith("Ours") and "your own folder" in sheet.notes[0]
+    assert 0 <= float(sheet.cells.loc[(study.mine, "db3"), "→ $day_"]) <= 100
+    assert "quoted" not in (study.out / "dff-t10.csv").read_text()
+    study.save(figures.bars(study.numbers("dff-t10"), r"$\nonsense$"), "figure")
+    assert (study.out / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_names_stay_text(tmp_path):
+    names = ["=SUM(A1)", "<b>$x$</b>", r"\input{a}_%", "a|b", "-3.5"]
+    sheet = Sheet("t", pd.DataFrame({"@c": "1"}, index=pd.Index(names, name="n"))).save(
+        tmp_path / "t"
+    )
+    rows = list(csv.reader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
+    assert rows[0] == ["n", "'@c"] and [row[0] for row in rows[1:]] == ["'=SUM(A1)", *names[1:]]
+    assert r"\textbackslash{}input\{a\}\_\%" in (tmp_path / "t.tex").read_text()
+    assert r"a\|b" in (tmp_path / "t.md").read_text()
+    assert "&lt;b&gt;<span>$</span>x" in sheet._repr_html_()
