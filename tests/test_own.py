@@ -23,7 +23,7 @@ from freqdg_core.training.params import imagenet_task, read_params
 from freqdg_core.training.settings import Settings
 
 NAMES = {"bar": "=1+1", "disc": "$\\bad{ é", "pillar": "NA"}
-CALL = {"method": "dff", "test_domain": "cartoon", "steps": 80, **TINY, "width": 8}
+CALL = {"method": "dff", "test_domain": "cartoon", "steps": 200, **TINY, "width": 8}
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_inspect(pictures):
 def test_the_model_learns_and_its_scores_are_those_of_its_predictions(pictures, fitted, tmp_path):
     model = load(shutil.copy(fitted / "model.safetensors", tmp_path))
     assert model.classes == sorted(NAMES.values())
-    assert (model.predict(pictures / "sketch/NA")["label"] == "NA").mean() > 0.8
+    assert (model.predict(pictures / "photo/NA")["label"] == "NA").mean() > 0.8
     scores = pd.read_csv(fitted / "scores.csv", keep_default_na=False).set_index(["role", "class"])
     right = (model.predict(pictures / "cartoon/NA")["label"] == "NA").mean()
     assert scores["accuracy"]["unseen domain", "NA"].item() == pytest.approx(100 * right, abs=0.01)
@@ -145,3 +145,11 @@ def test_fits_recipe_is_the_quick_profiles(method):
     quick = read_params(ROOT / "params.yaml", "quick").run("fd", imagenet_task(18), method, 0)
     ours = Settings(**{"bands_per_step": "one", "score_bands": True} | RECIPE | METHODS[method])
     assert ours == quick.settings
+
+
+def test_predictions_follow_changed_weights(pictures, fitted):
+    model, picture = load(fitted), pictures / "photo/NA/00.png"
+    assert model.predict(picture)["label"].item() == "NA"
+    with torch.no_grad():
+        model.network.classifier.bias[0] += 100
+    assert model.predict(picture)["label"].item() == model.classes[0]

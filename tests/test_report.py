@@ -42,7 +42,8 @@ def test_published_records_become_tables_results_and_verdicts(project):
     assert cells.loc[("Published, paper", "ERM")].tolist() == ["", "", "", "72.0 ± 2.0 (3)", ""]
     assert cells.loc[("Paper, quoted", "ERM"), "→ sketch"] == "70.3"
     assert set(study.table("dff-t9").cells.to_numpy().flat) == {"not run"}
-    line = "pacs,leave-one-out,erm,photo+art_painting+cartoon,sketch,accuracy,72.00,2.00,3,paper,abacus"
+    line = "pacs,leave-one-out,erm,photo+art_painting+cartoon,sketch,accuracy,"
+    line += "72.00,2.00,3,paper,abacus"
     assert line in (project / "reference/results.csv").read_text().splitlines()
     effect = claims.effects(study).loc["DFF beats ResNet on PACS"]
     interval = stats.ttest_rel([73, 76, 77], [70, 72, 74]).confidence_interval()

@@ -69,15 +69,15 @@ def scan(folder: Path) -> pd.DataFrame:
     return pd.DataFrame({"path": paths, "name": names, **columns})
 
 
-def hold_out(samples: pd.DataFrame) -> pd.Series:
+def hold_out(samples: pd.DataFrame, most: int = 2000) -> pd.Series:
     """A split with PACS's sizes, n // 10 + 1 of each domain's class, seeded by the file names.
 
-    A class's only picture is kept for training.
+    A class's only picture is kept for training. A huge folder gives up only about `most`.
     """
     lots = samples.assign(lot=[digest(name) for name in samples["name"]])
     cells = lots.sort_values("lot", kind="stable").groupby(["domain", "label"])["lot"]
     size = cells.transform("size")
-    held = (cells.cumcount() <= size // 10) & (size > 1)
+    held = (cells.cumcount() <= size // max(10, len(samples) / most)) & (size > 1)
     return held.map({True: "validation", False: "train"}).reindex(samples.index)
 
 

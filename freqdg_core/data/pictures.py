@@ -1,5 +1,6 @@
 """Pictures as uint8 arrays: decoded once into a file that every run maps, or else streamed."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -80,8 +81,13 @@ def check(paths: Sequence[str]) -> None:
         pass
 
 
-def reader(dataset: Dataset, size: Size, centre_crop: bool) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from row numbers of `dataset.samples` to their (N, H, W, 3) pictures."""
+def reader(
+    dataset: Dataset, size: Size, centre_crop: bool, draws: float = math.inf
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from row numbers of `dataset.samples` to their (N, H, W, 3) pictures.
+
+    `draws` is how many will be asked for. A large set that is not even read once is not cached.
+    """
     paths = dataset.samples["path"].tolist()
     shape = (len(paths), *size, 3)
     key = digest([dataset.fingerprint, size, centre_crop, Path(__file__).read_text()])[:20]
@@ -90,7 +96,8 @@ def reader(dataset: Dataset, size: Size, centre_crop: bool) -> Callable[[np.ndar
         for leftover in dataset.cache.glob(f".{file.name}.*.partial"):
             leftover.unlink()
         if not file.exists() or file.stat().st_size != np.prod(shape):
-            if np.prod(shape) > min(LARGEST_CACHE, shutil.disk_usage(dataset.cache).free // 2):
+            limit = LARGEST_CACHE if draws >= len(paths) else LARGEST_CACHE // 16
+            if np.prod(shape) > min(limit, shutil.disk_usage(dataset.cache).free // 2):
                 checked = file.with_suffix(".checked")
                 if not checked.exists():  # so that no bad file stops a run half-way
                     check(paths)

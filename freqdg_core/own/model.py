@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -35,8 +35,11 @@ class Model(nn.Module):
         self.settings, self.classes, self.size = settings, classes, settings.size
         self.domains, self.run_hash = domains, run_hash
         self.network = build(settings, len(classes), domains)
+        self._fast: tuple[object, Callable[[Tensor], Tensor]] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
+        if self._fast:  # this may be training, and fused optimizers do not mark weights as changed
+            self._fast = None
         mean, std = x.new_tensor([MEAN, STD])[:, :, None, None]
         return self.network((x - mean) / std)
 
@@ -51,7 +54,7 @@ class Model(nn.Module):
             else:
                 raise FreqdgError(f"{source} holds no pictures.")
         device, best = hardware.find_device(), list[tuple[int, float]]()
-        network = freeze(self.network, device, hardware.uses_bf16(self.settings, device))
+        network = self._frozen(device)
         decoded = decode_all(pictures, self.size, self.settings.centre_crop)
         while batch := list(islice(decoded, 32)):
             top = network(as_input(torch.from_numpy(np.stack(batch)).to(device))).softmax(1).max(1)
@@ -62,8 +65,18 @@ class Model(nn.Module):
         ]
         return pd.DataFrame(rows, columns=["path", "label", "probability"])
 
+    def _frozen(self, device: torch.device) -> Callable[[Tensor], Tensor]:
+        """Freezing takes longer than a prediction, so it is redone only when the weights change."""
+        tensors = [*self.parameters(), *self.buffers()]
+        state = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
+        if self._fast is None or self._fast[0] != state:
+            bf16 = hardware.uses_bf16(self.settings, device)
+            self._fast = state, freeze(self.network, device, bf16)
+        return self._fast[1]
+
     def export_onnx(self, path: str | Path) -> None:
         """Input `pictures` and output `logits`, as in `forward`, for any size of batch."""
+        self._fast = None
         example = torch.zeros(2, 3, *self.size, device=next(self.parameters()).device)
         program = torch.onnx.export(
             self.eval(),

@@ -31,6 +31,7 @@ def run_notebook(project: Project, name: str) -> None:
             kernel_name="python3",
             cwd=source.parent,
             progress_bar=False,
+            coalesce_streams=True,
             stdout_file=sys.stdout,
             stderr_file=sys.stderr,
             extra_arguments=["--log-level=ERROR"],

@@ -101,6 +101,7 @@ class Study(Project):
         from freqdg_core.training.launch import train
 
         self.download()
+        self._present.clear()
         train(self.store, self.wanted(*what), self.params.compute, minutes)
 
     def forecast(self) -> None:

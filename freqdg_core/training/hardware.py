@@ -52,9 +52,10 @@ def tune_process() -> None:
     # activations afresh. torch reads the variable when it makes its first tensor.
     if platform.libc_ver()[0] == "glibc":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-        libc, mmap_max, trim_threshold = ctypes.CDLL(None), -4, -1
+        libc, fast_bins, trim_threshold, mmap_max = ctypes.CDLL(None), 1, -1, -4
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, -1)
+        libc.mallopt(fast_bins, 0)  # their slivers keep freed activations from joining up
 
 
 def describe(device: torch.device) -> str:

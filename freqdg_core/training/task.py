@@ -55,8 +55,8 @@ class TaskData:
     def decode(self) -> None:
         """Every picture is checked now, before any training."""
         for name in self.datasets.keys() - self._readers.keys():
-            size, centre_crop = self.settings.size, self.settings.centre_crop
-            self._readers[name] = reader(self.datasets[name], size, centre_crop)
+            s, dataset = self.settings, self.datasets[name]
+            self._readers[name] = reader(dataset, s.size, s.centre_crop, self.steps * s.batch)
 
     def pictures(self, rows: pd.DataFrame) -> Tensor:
         """uint8 (N, H, W, 3)."""
