@@ -138,8 +138,18 @@ profiles:
     drawn: true
     seeds: [0]
     all:
-      {pretrained: false, depth: 10, width: 8, size: [48, 48], precision: float32, evaluations: 2,
-       optimizer: adam, lr: 0.01, new_lr_scale: 1, schedule: cosine, warmup: 0.1, batch: 32}
+      pretrained: false
+      depth: 10
+      width: 8
+      size: [48, 48]
+      precision: float32
+      evaluations: 2
+      optimizer: adam
+      lr: 0.01
+      new_lr_scale: 1
+      schedule: cosine
+      warmup: 0.1
+      batch: 32
     recipes:
       fd: {steps: 160, bands_per_step: one}
       dff: {steps: 100}

@@ -11,6 +11,6 @@ class FreqdgError(Exception):
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> FreqdgError:
     choices = list(choices)
-    close = get_close_matches(name, choices, 1)
+    close = get_close_matches(name, choices, 1) or get_close_matches(name.lower(), choices, 1)
     mend = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
     return FreqdgError(f"There is no {kind} '{name}'. {mend}")

@@ -79,7 +79,7 @@ def baseline_inference(s: Settings, folder: Path) -> Work:
 
 def _msmt_sized(features: int) -> list[np.ndarray]:
     """Query then gallery features, ids and cameras, noisy enough to score about as models do."""
-    random, sides = np.random.default_rng(0), []
+    random, sides = np.random.default_rng(0), list[np.ndarray]()
     people = random.standard_normal((3060, features), np.float32) / (0.54 * features**0.25)
     for size in (11_659, 82_161):
         ids, x = (

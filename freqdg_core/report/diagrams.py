@@ -1,5 +1,6 @@
 """The two papers' block diagrams."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import seaborn as sns
@@ -11,7 +12,7 @@ DATA, FIXED, LEARNED = 7, 0, 1  # places in the palette
 
 
 def _diagram(
-    title: str, boxes: dict[str, tuple[float, float, int]], paths: list[list[int]]
+    title: str, boxes: Mapping[str, tuple[float, float, int]], paths: list[list[int]]
 ) -> Figure:
     """`boxes` are text: (x, y, kind), and each of `paths` is a chain of arrows between them."""
     figure, axes = panels(1, 1, (10.5, 2.8), title)

@@ -107,7 +107,7 @@ def masks(portraits: Portraits, title: str) -> Figure:
     last = len(portrait["low_minus_high"]) - 1
     depths = {"first": 0, "middle": last // 2, "last": last}
     rows = {name: list(portrait[f"mask{i}"]) for name, i in depths.items()}
-    style = {"cmap": "gray", "vmin": 0, "vmax": 1, "aspect": "auto"}
+    style: dict[str, Any] = {"cmap": "gray", "vmin": 0, "vmax": 1, "aspect": "auto"}
     return gallery(rows, portrait["labels"].tolist(), title, **style)
 
 
