@@ -12,8 +12,8 @@ stages:
   notebook:
     foreach:  # the data that each one reads
       00_data: .
-      01_frequency_bands: pacs
-      02_ffc_and_dff: pacs
+      01_frequency_bands: none
+      02_ffc_and_dff: none
       03_what_bands_carry: pacs
       04_single_source: pacs
       05_leave_one_out: pacs
@@ -22,8 +22,8 @@ stages:
       08_reid: reid
       09_ablations: ${ablate_on}
       10_imagenet: imagenet
-      11_verdicts: pacs
-      12_your_images: pacs
+      11_verdicts: none
+      12_your_images: none
     do:
       cmd: python -m freqdg_core notebook ${key} --profile ${profile}
       deps:

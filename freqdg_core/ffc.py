@@ -90,7 +90,9 @@ class FFC(TwoGroups):
 
         def kernel(outputs: int, inputs: int) -> nn.Parameter:
             std = (2 / (cout * kernel_size**2)) ** 0.5  # He's, as torchvision's ResNet starts
-            return nn.Parameter(torch.randn(outputs, inputs, kernel_size, kernel_size) * std)
+            weight = torch.randn(outputs, inputs, kernel_size, kernel_size) * std
+            # Ratios 0 and 1 leave a kernel empty, and DDP would wait for its gradient.
+            return nn.Parameter(weight, requires_grad=weight.numel() > 0)
 
         self.to_local = kernel(self.local_out, cin)
         self.local_to_global = kernel(cout - self.local_out, self.local_in)

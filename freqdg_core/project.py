@@ -50,3 +50,4 @@ class Project:
         for group, names in groups.items():
             for name in names:
                 write_bytes(self.results / "inventory" / group / name, f"{lines[name]}\n".encode())
+        write_bytes(self.results / "inventory" / "none", b"")  # for notebooks that read no data

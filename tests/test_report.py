@@ -48,6 +48,7 @@ def test_published_records_become_tables_results_and_verdicts(project):
     effect = claims.effects(study).loc["DFF beats ResNet on PACS"]
     interval = stats.ttest_rel([73, 76, 77], [70, 72, 74]).confidence_interval()
     assert (effect["low"], effect["high"]) == pytest.approx(interval)
+    assert effect["paper"] == pytest.approx(72.5 - 70.3)  # Sketch's, not the mean of four
     assert (effect["verdict"], effect["budget"]) == ("holds", "paper, fade start")
 
     edit(**{"recipes.dff.lr": 0.5})

@@ -1,5 +1,6 @@
 """The papers' claims, each with a verdict computed from the published records."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,19 @@ class Claim:
     better: str
     worse: str
     columns: str = "→"
+    pooled: bool = False  # the columns score the same networks, so a seed gives only one pair
+
+
+@dataclass(frozen=True)
+class Pair:
+    better: Cell
+    worse: Cell | None  # None is chance
+    printed: float  # the paper's difference
+
+    def differences(self, evidence: Evidence) -> list[float]:
+        """One for each seed that both sides have."""
+        worse = evidence.values(self.worse) if self.worse else CHANCE
+        return (evidence.values(self.better) - worse).dropna().tolist()
 
 
 CLAIMS = (
@@ -40,8 +54,10 @@ CLAIMS = (
         "Task, frequencies",
         "mAP",
     ),
-    Claim("ERM misses what single bands carry", "fd-f3", "Trained on the band", "ERM", r"F\d"),
-    Claim("FD learns single bands better than ERM", "fd-f3", "FD", "ERM", r"F\d"),
+    Claim(
+        "ERM misses what single bands carry", "fd-f3", "Trained on the band", "ERM", r"F\d", True
+    ),
+    Claim("FD learns single bands better than ERM", "fd-f3", "FD", "ERM", r"F\d", True),
     Claim("FD beats ERM", "fd-t2", "FD", "ERM"),
     Claim("FD beats ERM from Photo", "fd-t2", "FD", "ERM", "photo"),
     Claim("FD beats MixStyle", "fd-t2", "FD", "MixStyle"),
@@ -65,39 +81,44 @@ def judge(differences: list[float], paper: float) -> dict[str, float | str]:
 def effects(study: Study) -> pd.DataFrame:
     """One row per claim, at the largest budget that has any pair for it."""
     tables, rows = all_tables(study.params), {}
-    budgets = sorted(study.reference_evidence.items(), key=lambda item: item[0] != "paper")
-
-    def row(pairs: list[tuple[Cell, Cell | None]], paper: float) -> dict[str, float | str]:
-        for budget, evidence in budgets:
-            differences = [_difference(evidence, *pair) for pair in pairs]
-            used = [pair[0][0] for pair, d in zip(pairs, differences, strict=True) if d]
-            settings = [r["run"]["settings"] for m in used for r in evidence.records(m).values()]
-            starts = sorted({f"{s['start']} start" for s in settings if s["ratio"]})
-            if used:
-                values = [value for part in differences for value in part]
-                return {**judge(values, paper), "budget": ", ".join([budget, *starts])}
-        return {**judge([], paper), "budget": ""}
-
+    budgets = dict(sorted(study.reference_evidence.items(), key=lambda item: item[0] != "paper"))
     for claim in CLAIMS:
-        table, printed = tables[claim.table], study.quoted(claim.table).filter(regex=claim.columns)
-        printed = printed.reindex([claim.better, claim.worse]).replace("", np.nan).astype(float)
-        better, worse = (table.rows.get(name, {}) for name in (claim.better, claim.worse))
-        names = pd.Index([name for name in better if name in worse], dtype=str)
-        pairs = [(better[name], worse[name]) for name in names[names.str.contains(claim.columns)]]
-        rows[claim.text] = row(list(pairs), (printed.iloc[0] - printed.iloc[1]).mean())
+        better, worse = (tables[claim.table].rows.get(n, {}) for n in (claim.better, claim.worse))
+        names = [name for name in better if name in worse and re.search(claim.columns, name)]
+        printed = study.quoted(claim.table).reindex([claim.better, claim.worse], columns=names)
+        margins = -printed.replace("", np.nan).astype(float).diff().iloc[1]
+        groups = [names] if claim.pooled and names else [[name] for name in names]
+        pairs = [
+            Pair(
+                [measure for name in group for measure in better[name]],
+                [measure for name in group for measure in worse[name]],
+                margins[group].mean(),
+            )
+            for group in groups
+        ]
+        rows[claim.text] = _effect(pairs, budgets)
 
-    # "Every band" stands or falls with the weakest, so this takes the paper's weakest: F5.
-    printed = study.quoted("fd-t1").astype(float).mean()
-    weakest = [(tables["fd-t1"].rows[domain][printed.idxmin()], None) for domain in PACS]
-    rows["Even the weakest band beats chance"] = row(list(weakest), printed.min() - CHANCE)
-    rows["Masks favour low frequencies"] = _masks(study, [budget for budget, _ in budgets])
+    # "Every band carries class information" stands or falls with the paper's weakest band.
+    printed = study.quoted("fd-t1").astype(float)
+    band = printed.mean().idxmin()
+    pairs = [Pair(tables["fd-t1"].rows[d][band], None, printed[band][d] - CHANCE) for d in PACS]
+    rows["Even the weakest band beats chance"] = _effect(pairs, budgets)
+    rows["Masks favour low frequencies"] = _masks(study, list(budgets))
     return pd.DataFrame(rows).T.infer_objects().rename_axis("Claim")
 
 
-def _difference(evidence: Evidence, better: Cell, worse: Cell | None) -> list[float]:
-    return (
-        (evidence.values(better) - (evidence.values(worse) if worse else CHANCE)).dropna().tolist()
-    )
+def _effect(pairs: list[Pair], budgets: dict[str, Evidence]) -> dict[str, float | str]:
+    """The paper's effect is taken over the same tasks as ours."""
+    for budget, evidence in budgets.items():
+        found = [(pair, value) for pair in pairs for value in pair.differences(evidence)]
+        if found:
+            records = [r for pair, _ in found for r in evidence.records(pair.better[0]).values()]
+            settings = [record["run"]["settings"] for record in records]
+            starts = sorted({f"{s['start']} start" for s in settings if s["ratio"]})
+            paper = float(np.mean([pair.printed for pair, _ in found]))
+            row = judge([value for _, value in found], paper)
+            return {**row, "budget": ", ".join([budget, *starts])}
+    return {**judge([], pd.Series([pair.printed for pair in pairs]).mean()), "budget": ""}
 
 
 def _masks(study: Study, budgets: list[str]) -> dict[str, float | str]:
