@@ -77,7 +77,10 @@ def bars(numbers: pd.DataFrame, title: str, label: str = "accuracy (%)") -> Figu
         sns.barplot(
             part, x="column", y="value", hue="row", errorbar="sd", legend=last, ax=ax, **order
         )
-        ax.set(title=origin, xlabel="", ylabel=label, ylim=(0, 100))
+        ax.set(title=origin, xlabel="", ylabel=label, ylim=(0, 108))
+        if len(order["order"]) * len(order["hue_order"]) <= 14:
+            for group in ax.containers:
+                ax.bar_label(group, fmt="%.1f", fontsize="small")
     sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False)
     return figure
 
@@ -112,7 +115,8 @@ def masks(portraits: Portraits, title: str) -> Figure:
 
 
 def feature_maps(portraits: Portraits, title: str) -> Figure:
-    rows = {name: list(portrait["maps"]) for name, portrait in portraits.items()}
+    # Zero padding makes the first row and column so bright that they would hide the rest.
+    rows = {name: list(portrait["maps"][:, 1:, 1:]) for name, portrait in portraits.items()}
     return gallery(rows, portraits["DFF"]["labels"].tolist(), title, 1.25, cmap="rocket")
 
 
@@ -120,7 +124,8 @@ def tsne(portraits: Portraits, title: str) -> Figure:
     figure, axes = panels(1, len(portraits), (9, 3.8), title)
     for ax, (name, portrait) in zip(axes[0], portraits.items(), strict=True):
         x, y = portrait["points"].T
-        sns.scatterplot(x=x, y=y, hue=portrait["domains"], s=14, legend=ax is axes[0, -1], ax=ax)
+        marks = {"hue": portrait["domains"], "style": portrait["domains"], "s": 22}
+        sns.scatterplot(x=x, y=y, legend=ax is axes[0, -1], ax=ax, **marks)
         ax.set(title=name, xticks=[], yticks=[])
     sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
