@@ -11,11 +11,13 @@ import time
 import psutil
 import pytest
 import torch
-from conftest import FREQDG, ROOT, edit, first_run, freqdg
+from conftest import FREQDG, ROOT, TINY, edit, first_run, freqdg
 from safetensors.torch import load_file
 
+from freqdg_core.bench import contenders
 from freqdg_core.report.study import Study
-from freqdg_core.training import launch
+from freqdg_core.training import hardware, launch
+from freqdg_core.training.settings import Settings
 from freqdg_core.training.store import CHECKPOINT, Store
 
 
@@ -157,3 +159,14 @@ def test_a_preempted_slurm_job_resumes(project, monkeypatch):
     for run in runs:
         unbroken.complete(run)
         assert store.weights(run).read_bytes() == unbroken.weights(run).read_bytes()
+
+
+@pytest.mark.parametrize("objective", ["erm", "fd"])
+def test_the_benchmarks_contenders_all_run(objective, drawn, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "tune_process", lambda: None)
+    folder = shutil.copytree(drawn.locate("pacs") / "photo", tmp_path / "pictures")
+    s = Settings(**TINY, objective=objective, ratio=0.5, start="scratch", steps=9)
+    assert contenders.our_step(s, folder)().isfinite()
+    assert contenders.baseline_step(s, folder)().isfinite()
+    for side in (contenders.our_inference, contenders.baseline_inference):
+        assert side(s, folder)().shape == (8, 7)

@@ -26,7 +26,7 @@ def our_step(s: Settings, folder: Path) -> Work:
     hardware.tune_process()
     task = Task(dataset=OWN, protocol="bench", sources=("all",))
     run = Run(task=task, method="bench", seed=0, budget="bench", settings=s)
-    data = TaskData(run, Store(folder / ".store", Shelf(folder, own=folder)).datasets(run))
+    data = TaskData(run, Store(folder.parent / "store", Shelf(folder, own=folder)).datasets(run))
     trainer, steps = Trainer(run, data, None, hardware.find_device()), count()
     return lambda: trainer.step(next(steps))
 
@@ -49,11 +49,13 @@ def baseline_step(s: Settings, folder: Path) -> Work:
         else torch.optim.Adam(model.parameters(), s.lr)
     )
 
-    def step() -> None:
+    def step() -> torch.Tensor:
         x, labels = (tensor.to(device, non_blocking=True) for tensor in next(batches))
         optimizer.zero_grad()
-        baseline.loss(model, x, labels, s).backward()
+        loss = baseline.loss(model, x, labels, s)
+        loss.backward()
         optimizer.step()
+        return loss
 
     return step
 

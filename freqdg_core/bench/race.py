@@ -11,6 +11,7 @@ import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from freqdg_core.training.record import provenance
 from freqdg_core.training.settings import Settings
 
 SIDES = ("baseline", "our", "ceiling")
+OLDER_CPU = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}  # for every side
 COMMON = {"pretrained": False, "steps": 3500, "crop": 0.8, "greyscale": 0.1}
 DFF = {"ratio": 0.5, "start": "scratch", "optimizer": "sgd", "lr": 0.001, "weight_decay": 0.0001}
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -65,7 +67,7 @@ def _contend(pipe: Connection, name: str, s: Settings, folder: Path) -> None:
         for _ in range(4 if torch.cuda.is_available() else 1):  # CUDA graphs record on later calls
             timed(work, 0)
         if timed(work, 0) < 2:
-            timed(work, 2)
+            timed(work, 3)  # until the heap has stopped growing
     pipe.send(time.perf_counter() - began)
     while pipe.recv():
         pipe.send(timed(work, 1))
@@ -102,7 +104,7 @@ def _draw_photographs(folder: Path) -> None:
     """JPEGs of PACS's size, with grain enough to cost as much to decode."""
     random = np.random.RandomState(0)
     for name in drawing.SHAPES:
-        (folder / name).mkdir()
+        (folder / name).mkdir(parents=True)
         for i in range(40):
             smooth = np.asarray(drawing.shape(name, "photo", random).resize((227, 227)))
             grainy = (smooth + random.normal(0, 8, smooth.shape)).clip(0, 255).astype(np.uint8)
@@ -136,22 +138,19 @@ def benchmark(cases: list[str] | None, rounds: int, record: Path | None) -> None
     print(f"{about['hardware']}; bfloat16: {about['bf16']}; medians of {rounds} rounds", flush=True)
     kept = json.loads(record.read_bytes()) if record and record.exists() else {}
     results: dict[str, Any] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        _draw_photographs(Path(folder))
+    with tempfile.TemporaryDirectory() as scratch:
+        _draw_photographs(folder := Path(scratch) / "pictures")
         for case in cases or CASES:
             print(f"{case}...", file=sys.stderr, flush=True)
             if case == "precision":
                 from freqdg_core.bench.precision import compare
 
-                results[case] = {"runs": compare()}
-                continue
-            environment = dict(os.environ)
-            if case.endswith("no-bf16"):  # as on an older CPU, for every side
-                os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", ATEN_CPU_CAPABILITY="avx2")
-            results[case] = {"sides": _race(case, rounds, Path(folder))}
-            os.environ.clear()
-            os.environ.update(environment)
-    if record:
-        write_json(record, kept | {k: about | provenance() | v for k, v in results.items()})
+                measured: dict[str, Any] = {"runs": compare()}
+            else:
+                with patch.dict(os.environ, OLDER_CPU if case.endswith("no-bf16") else {}):
+                    measured = {"sides": _race(case, rounds, folder)}
+            results[case] = about | provenance() | measured
+            if record:
+                write_json(record, kept | results)
     if results.keys() & CASES.keys():
         print(summary(results).to_string())
