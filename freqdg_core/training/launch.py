@@ -117,9 +117,10 @@ def _environments(runs: list[Run], per_device: int | None) -> list[dict[str, str
     places = places[: len(runs)]
     threads = 1 if heaviest < 1 else max(cores // len(places), 1)
     path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
-    return [
-        {**os.environ, "OMP_NUM_THREADS": str(threads), "PYTHONPATH": path, **p} for p in places
-    ]
+    shared = {**os.environ, "OMP_NUM_THREADS": str(threads), "PYTHONPATH": path}
+    # The last part of `tune_process`, which glibc takes only at start-up.
+    shared.setdefault("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
+    return [shared | place for place in places]
 
 
 def _in_workers(
