@@ -23,8 +23,8 @@ from freqdg_core.training.task import TaskData
 RECIPE = {"steps": 600, "crop": 0.8, "jitter": 0.4, "hue": 0.1, "greyscale": 0.1}
 DFF = {"ratio": 0.5, "reversal": 0.1}
 METHODS: dict[str, dict[str, Any]] = {
-    "fd": {"objective": "fd", "bands_per_step": "one", "steps": 330},
     "erm": {},
+    "fd": {"objective": "fd", "bands_per_step": "one", "steps": 330},
     "dff": DFF,
     "dff-graft": {**DFF, "start": "graft"},
     "ffc": {**DFF, "mask": "none"},
@@ -37,7 +37,7 @@ WORK = ".unfinished"
 def fit(
     folder: str | Path,
     out: str | Path,
-    method: str = "fd",
+    method: str = "erm",
     test_domain: str | None = None,
     steps: int | None = None,
     seed: int = 0,
