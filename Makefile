@@ -25,8 +25,9 @@ lint: $(READY)
 	.venv/bin/mypy
 
 notebooks: $(READY)  ## rewrite the outputs of the committed notebooks
-	$(SCRATCH) .venv/bin/jupyter nbconvert --to notebook --execute --inplace --log-level WARN \
-		--coalesce-streams --ExecutePreprocessor.record_timing=False $(or $(NOTEBOOK:%=notebooks/%.ipynb),notebooks/*.ipynb)
+	$(SCRATCH) TQDM_DISABLE=1 .venv/bin/jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False --coalesce-streams \
+		$(or $(NOTEBOOK:%=notebooks/%.ipynb),notebooks/*.ipynb)
 
 gpu: $(READY)  ## check the CUDA path, then benchmark it
 	.venv/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"

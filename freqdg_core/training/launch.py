@@ -40,7 +40,7 @@ class Progress:
             miniters=0,
             smoothing=0,
             leave=False,
-            disable=quiet,
+            disable=quiet or bool(os.environ.get("TQDM_DISABLE")),
         )
 
     def step(self, run: Run, step: int) -> None:
