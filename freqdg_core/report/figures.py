@@ -116,7 +116,8 @@ def masks(portraits: Portraits, title: str) -> Figure:
 
 def feature_maps(portraits: Portraits, title: str) -> Figure:
     # Zero padding makes the first row and column so bright that they would hide the rest.
-    rows = {name: list(portrait["maps"][:, 1:, 1:]) for name, portrait in portraits.items()}
+    edge = int(portraits["DFF"]["maps"].shape[-1] > 7)
+    rows = {name: list(portrait["maps"][:, edge:, edge:]) for name, portrait in portraits.items()}
     return gallery(rows, portraits["DFF"]["labels"].tolist(), title, 1.25, cmap="rocket")
 
 

@@ -20,10 +20,11 @@ class Sheet:
         return "\n".join([self.title, self.cells.to_string(), *self.notes])
 
     def _repr_html_(self) -> str:
-        # Jupyter would typeset anything between two dollar signs, but not across two elements.
         table = self.cells.to_html(index_names=False, border=0)
+        table = table.replace('valign="top"', 'style="vertical-align: top"')  # where a group starts
         notes = "<br>".join(map(escape, self.notes))
         page = f"<p><b>{escape(self.title)}</b></p>{table}<p><small>{notes}</small></p>"
+        # Jupyter would typeset anything between two dollar signs, but not across two elements.
         return page.replace("$", "<span>$</span>")
 
     def save(self, stem: Path) -> "Sheet":

@@ -35,7 +35,7 @@ class Study(Project):
         self._present: dict[str, bool] = {}
 
     def __repr__(self) -> str:
-        warning = ": drawn data and tiny networks, which say nothing about the papers"
+        warning = ". Your own runs use drawn data, and say nothing about the papers"
         return f"Profile {self.params.profile}{warning if self.demo else ''}."
 
     @cached_property

@@ -40,6 +40,7 @@ class Progress:
             miniters=0,
             smoothing=0,
             leave=False,
+            file=sys.stdout if "ipykernel" in sys.modules else None,  # Jupyter paints stderr red
             disable=quiet or bool(os.environ.get("TQDM_DISABLE")),
         )
 
