@@ -98,6 +98,9 @@ def test_absent_data_is_explained_and_an_arrival_changes_only_its_inventory(proj
     assert set(sheet.cells.to_numpy().flat) == {"needs Office-Home"}
     assert "freqdg download office-home" in sheet.notes[0]
 
+    transfer = study.table("dff-t14").cells["MA → CUHK01 mAP"]
+    assert set(transfer) == {"needs Market-1501, CUHK01"}
+
     def inventory():
         Project("quick").take_inventory()
         folder = study.results / "inventory"

@@ -64,12 +64,11 @@ class Study(Project):
         return self.params.run(measure.recipe, task, measure.method, seed, **measure.fixed)
 
     def lacking(self, measures: list[Measure]) -> list[str]:
-        names = [
-            name
-            for m in measures
-            for name in self.run(m, 0).needs
-            if not self.has(name) and (name == m.target or name not in m.task.targets)
-        ]
+        def required(m: Measure) -> list[str]:
+            optional = set(m.task.targets) - {m.target, *m.task.sources}
+            return [name for name in self.run(m, 0).needs if name not in optional]
+
+        names = [name for m in measures for name in required(m) if not self.has(name)]
         return list(dict.fromkeys(names))
 
     def possible(self, measures: list[Measure]) -> list[Run]:
