@@ -10,7 +10,7 @@ def compare() -> list[Record]:
     study = Study(profile="quick")
     study.download()
     task = Task(dataset="pacs", protocol="precision", sources=("photo", "art_painting", "cartoon"))
-    short = {"steps": 150, "evaluations": 1}
+    short = {"steps": 100, "evaluations": 1}
     runs = [
         study.params.run("dff", task, "dff", 0, precision=p, **short) for p in ("auto", "float32")
     ]

@@ -35,7 +35,8 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "dff18-graft": ("step", DFF | {"start": "graft"}),
     "dff18-fade": ("step", DFF | {"start": "fade"}),
     "dff50": ("step", DFF | {"depth": 50, "size": (384, 128), "last_stride": 1}),
-    "fd": ("step", {"objective": "fd", "jitter": 0.4, "hue": 0.1}),
+    # At batch 32, the three sides together would need over 24 GB.
+    "fd": ("step", {"objective": "fd", "jitter": 0.4, "hue": 0.1, "batch": 16}),
     "dff18-no-bf16": ("step", DFF | {"precision": "float32"}),
     "inference-1": ("inference", DFF | {"batch": 1}),
     "inference-64": ("inference", DFF | {"batch": 64}),
