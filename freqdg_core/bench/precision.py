@@ -1,4 +1,4 @@
-"""Does bfloat16 change the answer? The same short DFF run on the real PACS, in both precisions."""
+"""Does bfloat16 change the answer? The same short DFF runs on the real PACS, in both precisions."""
 
 from freqdg_core.report.study import Study
 from freqdg_core.training.launch import train
@@ -12,12 +12,15 @@ def compare() -> list[Record]:
     task = Task(dataset="pacs", protocol="precision", sources=("photo", "art_painting", "cartoon"))
     short = {"steps": 100, "evaluations": 1}
     runs = [
-        study.params.run("dff", task, "dff", 0, precision=p, **short) for p in ("auto", "float32")
+        study.params.run("dff", task, method, 0, precision=precision, **short)
+        for method in ("dff-graft", "dff")
+        for precision in ("auto", "float32")
     ]
     train(study.store, runs, study.params.compute)
     records = [record for record in map(study.store.record, runs) if record]
     for record in records:
         accuracy = chosen_scores(record)[VALIDATION]["accuracy"]
         loss = record["curve"][-1]["loss"]
-        print(f"{record['precision']}: {accuracy:.1f}% on validation, training loss {loss:.3f}")
+        name = f"{record['run']['method']} in {record['precision']}"
+        print(f"{name}: {accuracy:.1f}% on validation, training loss {loss:.3f}")
     return records

@@ -1,5 +1,6 @@
 """Figures. Each function takes plain tables or arrays and returns a matplotlib figure."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 from freqdg_core.files import atomic
 
@@ -17,7 +19,10 @@ Portraits = Mapping[str, Mapping[str, np.ndarray]]
 
 def use_theme() -> None:
     # Without parse_math, a dollar sign in a class name would start a formula.
-    rc = {"text.parse_math": False, "figure.dpi": 80, "figure.constrained_layout.use": True}
+    rc: dict[str, Any] = {"text.parse_math": False}
+    rc |= {"figure.dpi": 80, "figure.constrained_layout.use": True}
+    wide = {font.name for font in fontManager.ttflist if re.search("CJK|Unicode|YaHei", font.name)}
+    rc["font.family"] = ["DejaVu Sans", *sorted(wide)]  # for names in scripts that DejaVu lacks
     sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.9, rc=rc)
 
 

@@ -32,6 +32,8 @@ class Study(Project):
         self.demo = self.params.active.drawn
         self.dataset = OWN if self.shelf.own else "pacs"
         self.mine = "DEMO, drawn data" if self.demo else f"Your run, {self.params.profile}"
+        if self.demo and self.shelf.own:
+            self.mine = "DEMO, tiny networks"
         self._present: dict[str, bool] = {}
 
     def __repr__(self) -> str:
