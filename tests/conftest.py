@@ -67,3 +67,11 @@ def first_run(table, method="erm", **settings):
 
 def freqdg(*words, **options):
     return subprocess.run([*FREQDG, *map(str, words)], capture_output=True, text=True, **options)
+
+
+def stop_at(last):
+    def report(step):
+        if step == last:
+            raise KeyboardInterrupt
+
+    return report

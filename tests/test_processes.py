@@ -11,12 +11,12 @@ import time
 import psutil
 import pytest
 import torch
-from conftest import FREQDG, ROOT, TINY, edit, first_run, freqdg
+from conftest import FREQDG, ROOT, TINY, edit, first_run, freqdg, stop_at
 from safetensors.torch import load_file
 
 from freqdg_core.bench import contenders
 from freqdg_core.report.study import Study
-from freqdg_core.training import hardware, launch
+from freqdg_core.training import hardware, launch, loop
 from freqdg_core.training.settings import Settings
 from freqdg_core.training.store import CHECKPOINT, Store
 
@@ -96,14 +96,18 @@ def test_runs_spread_over_the_visible_gpus(project, monkeypatch):
         assert "".join(e["CUDA_VISIBLE_DEVICES"] for e in environments) == places
 
 
-def test_two_torchrun_processes_make_one_process_update(project):
+def test_two_torchrun_processes_resume_and_make_one_process_update(project, monkeypatch):
     # Micro-batches give the lone process the same BN batches as the two have.
-    settings = {"optimizer": "sgd", "micro_batch": 4, "steps": 3}
+    settings = {"optimizer": "sgd", "micro_batch": 4, "steps": 4}
     edit(
         only=["imagenet_resnet18_dff_*"],
         **{f"profiles.demo.all.{k}": v for k, v in settings.items()},
     )
     store, run = first_run("dff-t7", "dff")
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        store.complete(run, stop_at(2))
+    assert (store.folder(run) / CHECKPOINT).exists()
     torchrun = [
         sys.executable,
         "-m",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import edit, first_run
+from conftest import edit, first_run, stop_at
 from safetensors.torch import load_file
 
 from freqdg_core.data.catalogue import Shelf
@@ -28,14 +28,6 @@ from freqdg_core.training.trainer import Trainer, lr_factor
 def outcome(store, run):
     record = store.record(run)
     return record["results"], record["curve"], store.weights(run).read_bytes()
-
-
-def stop_at(last):
-    def report(step):
-        if step == last:
-            raise KeyboardInterrupt
-
-    return report
 
 
 @pytest.fixture
