@@ -34,7 +34,7 @@ def run_notebook(project: Project, name: str) -> None:
             coalesce_streams=True,
             stdout_file=sys.stdout,
             stderr_file=sys.stderr,
-            extra_arguments=["--log-level=ERROR"],
+            extra_arguments=["--log-level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         if error.ename == FreqdgError.__name__:
