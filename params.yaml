@@ -156,6 +156,18 @@ profiles:
       office-home: {steps: 60}
       reid: {steps: 16, size: [48, 24], shots: 4}
       imagenet: {steps: 30}
+  half:  # real data at half the resolution: a quarter of quick's cost, for trying settings
+    download: [pacs]
+    seeds: [0]
+    all: {size: [112, 112], evaluations: 1, score_bands: false}
+    recipes:
+      fd: {steps: 600, bands_per_step: one}
+      dff: {steps: 600}
+      office-home: {steps: 600}
+      reid: {steps: 3000, depth: 18, size: [64, 32]}
+      imagenet: {steps: 600, batch: 32, lr: 0.0125}
+    methods:
+      fd: {steps: 330}
   quick:  # real data at full resolution, on short schedules
     download: [pacs]
     seeds: [0]
