@@ -97,6 +97,7 @@ methods:
   ffc: {like: dff, mask: none, mask_on: embedded}
   dff-graft: {like: dff, start: graft}
   dff-no-reversal: {like: dff, reversal: 0}
+  plus: {objective: plus}
   original-local: {like: ffc, local_mask: true}
   original-global: {like: dff, transform: none}
   task-channel: {like: dff, mask: task-channel}
@@ -168,6 +169,7 @@ profiles:
       imagenet: {steps: 600, batch: 32, lr: 0.0125}
     methods:
       fd: {steps: 330}
+      plus: {steps: 400}
   quick:  # real data at full resolution, on short schedules
     download: [pacs]
     seeds: [0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from torch.optim.swa_utils import update_bn
 from freqdg_core.bands import BANDS
 from freqdg_core.data.augment import as_input
 from freqdg_core.data.reid import trials
+from freqdg_core.data.shifts import SHIFTS, shifted
 from freqdg_core.errors import FreqdgError
 from freqdg_core.retrieval import retrieval_metrics
 from freqdg_core.training import hardware
@@ -23,10 +25,13 @@ from freqdg_core.training.task import TaskData
 Scores = dict[str, dict[str, float]]  # target -> metric -> percentage
 
 
-def inputs(data: TaskData, rows: pd.DataFrame, device: torch.device) -> Iterator[Tensor]:
+def inputs(
+    data: TaskData, rows: pd.DataFrame, device: torch.device, shift: str | None = None
+) -> Iterator[Tensor]:
     size = 256 if device.type == "cuda" else 32
     for start in range(0, len(rows), size):
-        yield as_input(data.pictures(rows.iloc[start : start + size]).to(device))
+        pictures = data.pictures(rows.iloc[start : start + size])
+        yield as_input((shifted(pictures, shift) if shift else pictures).to(device))
 
 
 def outputs(
@@ -34,6 +39,7 @@ def outputs(
     data: TaskData,
     rows: pd.DataFrame,
     before: Callable[[Tensor], Tensor] = lambda x: x,
+    shift: str | None = None,
 ) -> Tensor:
     """Logits or, for ReID, features: (N, D) on the CPU."""
     device = next(model.parameters()).device
@@ -41,7 +47,8 @@ def outputs(
     # Compiling again for each size of batch would cost more than it saves.
     eager = torch.compiler.set_stance("force_eager")
     with torch.no_grad(), eager, hardware.autocast(data.settings, device):
-        result = torch.cat([model(before(x)).float().cpu() for x in inputs(data, rows, device)])
+        batches = inputs(data, rows, device, shift)
+        result = torch.cat([model(before(x)).float().cpu() for x in batches])
     model.train()
     if not result.isfinite().all():
         raise FreqdgError("The model's outputs are not finite. Lower `lr`, then run again.")
@@ -88,4 +95,7 @@ def score(model: Objective, data: TaskData) -> Scores:
         for band in range(1, len(BANDS) + 1):
             logits = outputs(model, data, data.validation, partial(one_band, band=band, s=s))
             scores[VALIDATION][f"band{band}"] = accuracy(logits, data.validation)
+    if s.score_shifts:
+        each = [outputs(model, data, data.validation, shift=name) for name in SHIFTS]
+        scores[VALIDATION]["shifted"] = fmean(accuracy(z, data.validation) for z in each)
     return scores

@@ -1,18 +1,22 @@
 """What each method computes: a prediction in `forward`, and a training loss in `loss`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from freqdg_core import contrib
 from freqdg_core.adversary import DomainClassifier, ramp
 from freqdg_core.bands import BANDS
+from freqdg_core.data.augment import normalise, unnormalise
+from freqdg_core.data.styles import STYLES, restyle
 from freqdg_core.errors import unknown
 from freqdg_core.resnet import ResNet
 from freqdg_core.training.networks import backbone
@@ -120,6 +124,50 @@ class FD(Objective):
         return self.model.loss(passed, stopped, batch.labels, alpha, s.view_batches == "shared")
 
 
+class Plus(ERM):
+    """ERM on restyled pictures. With all of its settings at zero, it is ERM."""
+
+    def __init__(self, s: Settings, network: Callable[[], ResNet], classes: int, domains: int):
+        super().__init__(s, network, classes, domains)
+        self.chances = {name: getattr(s, name) for name in STYLES}
+        self.average = None
+        if s.averaging:
+            blend = get_ema_multi_avg_fn(s.averaging)
+            self.average = AveragedModel(self._learner(), multi_avg_fn=blend, use_buffers=True)
+            self.average.requires_grad_(False)
+        self.train()
+
+    def _learner(self) -> nn.Module:
+        return nn.Sequential(self.backbone, self.classifier)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name, module in self.backbone.named_modules():
+            pretrained = self.settings.pretrained and "spectral" not in name
+            if self.settings.frozen_bn and pretrained and isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) if self.average is None else self.average(x)
+
+    def loss(self, batch: Batch) -> Tensor:
+        s, x = self.settings, batch.pictures
+        if self.average is not None:
+            self.average.update_parameters(self._learner())
+        with torch.autocast(x.device.type, enabled=False):
+            if batch.progress < s.half_size:
+                x = F.avg_pool2d(x, 2, ceil_mode=True)
+            styled = normalise(restyle(unnormalise(x).clamp(0, 1), self.chances))
+        if not s.consistency:
+            return super().loss(replace(batch, pictures=styled))
+        logits = self.classifier(self.features(torch.cat([x, styled]))).float()
+        clean, changed = logits.log_softmax(1).chunk(2)
+        disagreement = F.kl_div(changed, clean.detach(), reduction="batchmean", log_target=True)
+        error = F.cross_entropy(logits, batch.labels.repeat(2), label_smoothing=s.label_smoothing)
+        return error + s.consistency * disagreement
+
+
 class ReID(ERM):
     """Identity classification behind a BN neck, plus three metric losses."""
 
@@ -147,6 +195,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "mixstyle": MixStyle,
     "efdmix": EFDMix,
     "fd": FD,
+    "plus": Plus,
     "reid": ReID,
 }
 

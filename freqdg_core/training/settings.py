@@ -46,6 +46,18 @@ class Settings(Checked):
     bands_per_step: Literal["all", "one"] = "all"
     band: Annotated[int, Field(ge=1, le=6)] | None = None
     score_bands: bool = False
+    # plus
+    warp: Fraction = 0.0
+    amplitude_mix: Fraction = 0.0
+    band_slice: Fraction = 0.0
+    edges: Fraction = 0.0
+    clutter: Fraction = 0.0
+    random_conv: Fraction = 0.0
+    trivial_augment: Fraction = 0.0
+    frozen_bn: bool = False
+    consistency: Weight = 0.0
+    averaging: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    half_size: Annotated[float, Field(ge=0, lt=1)] = 0.0
     # ReID
     shots: Annotated[int, Field(ge=2)] = 16
     triplet_weight: Weight = 1.0
@@ -79,6 +91,7 @@ class Settings(Checked):
     precision: Literal["auto", "float32"] = "auto"
     checkpoint: Literal["best", "last"] = "best"
     evaluations: Count = 10
+    score_shifts: bool = False
 
 
 class Task(Checked):
