@@ -35,6 +35,7 @@ stages:
         - profiles.${profile}
         - recipes
         - methods
+        - trials
         - comparisons
         - reid_protocols
         - only

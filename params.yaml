@@ -181,6 +181,7 @@ profiles:
       imagenet: {steps: 600, batch: 32, lr: 0.0125, evaluations: 1}
     methods:
       fd: {steps: 330}
+    more_seeds: {pacs_photo_erm: [1, 2], pacs_photo_fd: [1, 2], pacs_photo_control: [1, 2]}
   paper:
     download: [pacs]
     seeds: [0, 1, 2, 3, 4]

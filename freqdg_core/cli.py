@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-Tables = Annotated[list[str] | None, Argument(help="Such as dff-t9 or fd-t2. Default: all.")]
+Tables = Annotated[list[str] | None, Argument(help="Such as dff-t9. Default: all but trials.")]
 Profile = Annotated[str | None, Option(help="Default: the one in params.yaml.")]
 Folder = Annotated[Path, Argument(help="<domain>/<class>/<picture>, or <class>/<picture>.")]
 
@@ -96,7 +96,7 @@ def train(
         study.params = study.params.model_copy(update={"only": only})
     study.train(*tables or [], minutes=minutes)
     if os.environ.get("RANK", "0") == "0":
-        for key in tables or study.tables:
+        for key in tables or study.usual:
             sheet = study.table(key)
             if tables:
                 print(f"\n{sheet}")

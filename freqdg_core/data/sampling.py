@@ -1,5 +1,6 @@
 """Which pictures a step trains on. It depends on the seed and the step alone, so runs resume."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -16,6 +17,14 @@ def shuffled(count: int, batch: int, seed: int, step: int) -> np.ndarray:
     """Epochs run into one another, so that no batch is short and no picture is dropped."""
     epochs, places = np.divmod(np.arange(step * batch, (step + 1) * batch), count)
     return np.concatenate([_epoch(count, seed, e)[places[epochs == e]] for e in np.unique(epochs)])
+
+
+def balanced(labels: np.ndarray, batch: int, seed: int) -> Callable[[int], np.ndarray]:
+    """Every class is as likely as any other, however few pictures it has."""
+    ends = np.cumsum(1 / np.bincount(labels)[labels])
+    return lambda step: ends.searchsorted(
+        np.random.default_rng([seed, step]).uniform(0, ends[-1], batch)
+    )
 
 
 class IdentitySampler:

@@ -25,4 +25,4 @@ SHIFTS: dict[str, Callable[[Image.Image], Image.Image]] = {
 def shifted(pictures: Tensor, name: str) -> Tensor:
     """uint8 (N, H, W, 3) -> the same."""
     changed = [SHIFTS[name](Image.fromarray(picture)) for picture in pictures.numpy()]
-    return torch.from_numpy(np.stack([picture.convert("RGB") for picture in changed]))
+    return torch.from_numpy(np.stack([np.asarray(picture.convert("RGB")) for picture in changed]))

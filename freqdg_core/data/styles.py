@@ -22,6 +22,19 @@ def warp(x: Tensor) -> Tensor:
     return F.grid_sample(x, grid, padding_mode="border", align_corners=False)
 
 
+def backdrop(x: Tensor) -> Tensor:
+    """Shrink the picture, and put a plain colour around a ragged patch in its middle."""
+    identity = torch.eye(2, 3, device=x.device).expand(len(x), 2, 3)
+    grid = F.affine_grid(identity, list(x.shape), align_corners=False) * _uniform(x, 1, 1.4)
+    small = F.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    bumps = 0.15 * torch.randn(len(x), 1, 7, 7, device=x.device)
+    reach = F.interpolate(bumps, x.shape[2:], mode="bicubic") + _uniform(x, 0.8, 1.1)
+    inside = (30 * (reach - grid.square().sum(-1).sqrt()[:, None])).sigmoid()
+    # Half are white, the commonest plain ground.
+    colour = torch.rand(len(x), 3, 1, 1, device=x.device) + (_uniform(x, 0, 1) < 0.5)
+    return colour.clamp(max=1).lerp(small, inside)
+
+
 def amplitude_mix(x: Tensor) -> Tensor:
     """Xu et al., 2021: keep the phases, and move the amplitudes towards another picture's."""
     spectrum = torch.fft.rfft2(x)
@@ -73,7 +86,16 @@ def trivial_augment(x: Tensor) -> Tensor:
 
 STYLES: dict[str, Callable[[Tensor], Tensor]] = {  # in the order that they are applied
     style.__name__: style
-    for style in (warp, amplitude_mix, band_slice, edges, clutter, random_conv, trivial_augment)
+    for style in (
+        warp,
+        backdrop,
+        amplitude_mix,
+        band_slice,
+        edges,
+        clutter,
+        random_conv,
+        trivial_augment,
+    )
 }
 
 

@@ -9,10 +9,12 @@ from scipy import stats
 
 from freqdg_core.data.catalogue import PACS
 from freqdg_core.report.evidence import Evidence
+from freqdg_core.report.measures import Cell
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
-from freqdg_core.report.tables import Cell, all_tables
+from freqdg_core.report.tables import all_tables
 
+BUDGETS = ("paper", "quick", "half")  # the largest first
 CHANCE = 100 / 7  # PACS has seven classes
 
 
@@ -81,7 +83,8 @@ def judge(differences: list[float], paper: float) -> dict[str, float | str]:
 def effects(study: Study) -> pd.DataFrame:
     """One row per claim, at the largest budget that has any pair for it."""
     tables, rows = all_tables(study.params), {}
-    budgets = dict(sorted(study.reference_evidence.items(), key=lambda item: item[0] != "paper"))
+    published = study.reference_evidence
+    budgets = {name: published[name] for name in BUDGETS if name in published}
     for claim in CLAIMS:
         better, worse = (tables[claim.table].rows.get(n, {}) for n in (claim.better, claim.worse))
         names = [name for name in better if name in worse and re.search(claim.columns, name)]

@@ -7,8 +7,8 @@ import pandas as pd
 
 from freqdg_core.data.catalogue import CATALOGUE
 from freqdg_core.errors import FreqdgError
-from freqdg_core.report.tables import Cell, Measure
-from freqdg_core.training.record import Record, chosen_scores, read_record
+from freqdg_core.report.measures import Cell, Measure
+from freqdg_core.training.record import Record, chosen_scores, read_record, run_of
 from freqdg_core.training.settings import Task
 
 
@@ -24,7 +24,7 @@ class Evidence:
             key = configuration(Task(**run["task"]), run["method"])
             seeds = self.by_configuration.setdefault(key, {})
             for other in seeds.values():
-                if other["run"]["settings"] != run["settings"]:
+                if run_of(other).settings != run_of(record).settings:
                     raise FreqdgError(
                         f"{record['name']} and {other['name']} differ in more than their seeds, so "
                         "they cannot be averaged. Remove the outdated one from reference/records."

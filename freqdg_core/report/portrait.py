@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from freqdg_core.dff import DFF
+from freqdg_core.report.measures import Measure, Table
 from freqdg_core.report.study import Study
-from freqdg_core.report.tables import Measure, Table
 from freqdg_core.training.evaluation import outputs
 from freqdg_core.training.objectives import build
 from freqdg_core.training.settings import Run

@@ -13,7 +13,7 @@ from freqdg_core.report.evidence import Evidence, published_records
 from freqdg_core.report.portrait import pair, portray
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
-from freqdg_core.training.record import chosen_scores, read_record
+from freqdg_core.training.record import chosen_scores, read_record, run_of
 from freqdg_core.training.store import RECORD, WEIGHTS_FILE
 
 KEY = ["dataset", "protocol", "method", "source", "target", "metric", "budget"]
@@ -27,14 +27,12 @@ def publish(study: Study) -> list[str]:
     params, folder = study.params, study.reference / "records" / study.params.profile
     tables = [t for on in ("reid", "pacs") for t in all_tables(params, ablate_on=on).values()]
     measures = [measure for table in tables for measure in table.measures]
-    runs = {
-        run.name: run for s in params.active.seeds for run in (study.run(m, s) for m in measures)
-    }
+    runs = {run.name: run for run in study.runs_of(measures)}
     found = [(path, read_record(path)) for path in study.runs.glob(f"*/{RECORD}")]
     newest = {
         record["name"]: (path, record)
         for path, record in sorted(found, key=lambda item: item[1]["finished"])
-        if record["name"] in runs and record["run"] == runs[record["name"]].model_dump(mode="json")
+        if record["name"] in runs and run_of(record) == runs[record["name"]]
     }
     earlier = {r["name"]: r for r in published_records(study.reference).get(params.profile, [])}
     fresh = {name: item for name, item in newest.items() if item[1] != earlier.get(name)}

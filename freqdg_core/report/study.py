@@ -1,6 +1,5 @@
 """What a notebook works with: it names a table, has its runs trained, and shows the result."""
 
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,8 +10,10 @@ from freqdg_core.data.catalogue import CATALOGUE, OWN, how_to_get
 from freqdg_core.errors import FreqdgError, unknown
 from freqdg_core.project import Project
 from freqdg_core.report.evidence import Evidence, published_records
+from freqdg_core.report.layout import QUOTED, block, stack
+from freqdg_core.report.measures import Cell, Measure, Table
 from freqdg_core.report.sheet import Sheet
-from freqdg_core.report.tables import Cell, Measure, Table, all_tables
+from freqdg_core.report.tables import all_tables
 from freqdg_core.training.record import chosen_scores
 from freqdg_core.training.settings import VALIDATION, Run
 from freqdg_core.training.store import Store
@@ -20,8 +21,7 @@ from freqdg_core.training.store import Store
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-QUOTED = "Paper, quoted"
-MAIN_METHODS = ("erm", "dff", "fd")
+MAIN_METHODS = ("erm", "dff", "fd", "plus")
 
 
 class Study(Project):
@@ -73,16 +73,24 @@ class Study(Project):
         names = [name for m in measures for name in required(m) if not self.has(name)]
         return list(dict.fromkeys(names))
 
+    def runs_of(self, measures: list[Measure]) -> list[Run]:
+        """A run for each seed, first seeds first."""
+        profile = self.params.active
+        runs = [self.run(m, seed) for seed in profile.seeds for m in measures]
+        for measure, run in zip(measures, list(runs), strict=False):
+            more = profile.more_seeds.get(run.name.rpartition("_seed")[0], [])
+            runs += [self.run(measure, seed) for seed in more]
+        return list(dict.fromkeys(runs))
+
     def possible(self, measures: list[Measure]) -> list[Run]:
         """The runs whose data is here."""
-        ready = [measure for measure in measures if not self.lacking([measure])]
-        return list(dict.fromkeys(self.run(m, s) for s in self.params.active.seeds for m in ready))
+        return self.runs_of([measure for measure in measures if not self.lacking([measure])])
 
     def wanted(self, *what: str | Measure) -> list[Run]:
         """The runs of some tables or measures, or of all tables, the most valuable first."""
         measures = [
             measure
-            for item in what or self.tables
+            for item in what or self.usual
             for measure in (self.spec(item).measures if isinstance(item, str) else [item])
         ]
         runs = self.possible(measures)
@@ -93,6 +101,10 @@ class Study(Project):
                     raise FreqdgError(f"No run with data matches '{pattern}'. See `freqdg runs`.")
             runs = [run for run in runs if any(fnmatchcase(run.name, p) for p in patterns)]
         return sorted(runs, key=lambda r: r.method not in MAIN_METHODS or bool(r.settings.band))
+
+    @property
+    def usual(self) -> list[str]:
+        return [key for key, table in self.tables.items() if not table.on_request]
 
     @property
     def every_measure(self) -> list[Measure]:
@@ -184,33 +196,16 @@ class Study(Project):
         sources = self._published(table)
         notes = [] if sources else ["Published: we have not trained these runs on real data."]
         for origin, evidence in sources.items():
-            block = _block(table, evidence, lambda cell: "")
-            blocks[origin] = block[(block != "").any(axis=1)]
+            blocks[origin] = block(table, evidence)
             notes.append(f"{origin}: {evidence.conditions(table.measures)}.")
         if mine:
             evidence = self.evidence(table.measures)
-            blocks[self.mine] = _block(table, evidence, self._excuse)
+            blocks[self.mine] = block(table, evidence, self._excuse)
             if evidence.by_configuration:
                 notes.append(f"{self.mine}: {evidence.conditions(table.measures)}.")
             notes += [f"Needs {how_to_get(name)}." for name in self.lacking(table.measures)]
-        blocks = {origin: block for origin, block in blocks.items() if not block.empty}
-        cells = pd.concat(blocks or {QUOTED: pd.DataFrame()}, names=["Origin", "Row"]).fillna("")
-        if cells.map(lambda text: "±" in text).any(axis=None):
-            notes.append("Mean ± standard deviation (number of seeds). A bare number is one seed.")
-        return Sheet(table.title, cells, tuple(notes))
+        return stack(table.title, blocks, notes)
 
     def _excuse(self, cell: Cell) -> str:
         names = [CATALOGUE[name].title for name in self.lacking(cell)]
         return f"needs {', '.join(names)}" if names else "not run"
-
-
-def _block(table: Table, evidence: Evidence, excuse: Callable[[Cell], str]) -> pd.DataFrame:
-    def text(cell: Cell) -> str:
-        values = evidence.values(cell)
-        if values.empty:
-            return excuse(cell)
-        spread = f" ± {values.std():.1f} ({len(values)})" if len(values) > 1 else ""
-        return f"{values.mean():.1f}{spread}"
-
-    rows = [{name: text(cell) for name, cell in row.items()} for row in table.rows.values()]
-    return pd.DataFrame(rows, index=list(table.rows)).fillna("")

@@ -1,26 +1,27 @@
-"""Every table of the two papers, as the list of measurements behind each of its cells."""
+"""Every table of the two papers, and the list of all tables."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from freqdg_core.data.catalogue import OFFICE_HOME, PACS
-from freqdg_core.training.params import Params, Recipe, imagenet_task
+from freqdg_core.report.measures import (
+    LABELS,
+    Cell,
+    Columns,
+    Measure,
+    Table,
+    by_method,
+    from_each_source,
+    leave_one_out,
+    single_source,
+    with_mean,
+)
+from freqdg_core.report.our_tables import plus_tables, trial_tables
+from freqdg_core.training.params import Params, imagenet_task
 from freqdg_core.training.settings import VALIDATION, Task
 
 SHORT = {"market1501": "MA", "msmt17": "MS", "cuhk03": "C3", "cuhk02": "C2", "cuhk-sysu": "CS"}
 SHORT |= {"cuhk01": "CUHK01", "viper": "VIPeR", "prid": "PRID", "grid": "GRID", "ilids": "iLIDS"}
-LABELS = {
-    "erm": "ERM",
-    "fd": "FD",
-    "control": "FD without filters",
-    "mixstyle": "MixStyle",
-    "efdmix": "EFDMix",
-    "dff": "DFF",
-    "ffc": "FFC",
-    "dff-graft": "DFF, grafted",
-    "dff-no-reversal": "DFF, no reversal",
-}
 ABLATIONS = {
     "dff-t1": (
         "filtering in the frequency or the original space",
@@ -67,59 +68,6 @@ ABLATIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Measure:
-    """One score of one configuration, whatever its seed and budget."""
-
-    recipe: Recipe
-    task: Task
-    target: str
-    metric: str = "accuracy"
-    method: str = "erm"
-    fixed: dict[str, Any] = field(default_factory=dict)  # settings that the table dictates
-    checkpoint: str | None = None  # if not the run's own choice
-
-
-Cell = list[Measure]  # their mean
-Columns = dict[str, Cell]
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    rows: dict[str, Columns]
-    quotable: bool = True  # whether it is on the paper's data
-
-    @property
-    def measures(self) -> list[Measure]:
-        return [m for row in self.rows.values() for cell in row.values() for m in cell]
-
-
-def by_method(methods: Iterable[str] | dict[str, str], columns: Columns) -> dict[str, Columns]:
-    rows = methods if isinstance(methods, dict) else {LABELS.get(m, m): m for m in methods}
-    return {
-        label: {name: [replace(m, method=method) for m in cell] for name, cell in columns.items()}
-        for label, method in rows.items()
-    }
-
-
-def with_mean(columns: Columns) -> Columns:
-    return {**columns, "Mean of all": [measure for cell in columns.values() for measure in cell]}
-
-
-def single_source(dataset: str, domains: list[str], source: str) -> Task:
-    others = tuple(domain for domain in domains if domain != source)
-    return Task(dataset=dataset, protocol="single-source", sources=(source,), targets=others)
-
-
-def leave_one_out(recipe: Recipe, dataset: str, domains: list[str]) -> Columns:
-    def task(target: str) -> Task:
-        others = tuple(domain for domain in domains if domain != target)
-        return Task(dataset=dataset, protocol="leave-one-out", sources=others, targets=(target,))
-
-    return with_mean({f"→ {target}": [Measure(recipe, task(target), target)] for target in domains})
-
-
 def reid(params: Params, protocol: Any) -> Columns:
     columns = {}
     for entry in params.reid_protocols[protocol]:
@@ -141,12 +89,8 @@ def reid(params: Params, protocol: Any) -> Columns:
 
 def fd_tables(params: Params, dataset: str, domains: list[str]) -> dict[str, Table]:
     first, methods = domains[0], params.comparisons["single-source"]
-    tasks = {source: single_source(dataset, domains, source) for source in domains}
-    sources = {
-        f"{source} →": [Measure("fd", task, target) for target in task.targets]
-        for source, task in tasks.items()
-    }
-    targets = {f"→ {t}": [Measure("fd", tasks[first], t)] for t in tasks[first].targets}
+    task = single_source(dataset, domains, first)
+    targets = {f"→ {t}": [Measure("fd", task, t)] for t in task.targets}
 
     # These score on validation pictures, so those pictures must not also choose the checkpoint.
     def on_band(source: str, band: int) -> Cell:
@@ -156,14 +100,14 @@ def fd_tables(params: Params, dataset: str, domains: list[str]) -> dict[str, Tab
     bands = {source: {f"F{k}": on_band(source, k) for k in range(1, 7)} for source in domains}
     metrics = {f"F{k}": f"band{k}" for k in range(1, 7)} | {"Whole": "accuracy"}
     slices = {
-        name: [Measure("fd", tasks[first], VALIDATION, metric, checkpoint="last")]
+        name: [Measure("fd", task, VALIDATION, metric, checkpoint="last")]
         for name, metric in metrics.items()
     }
     learners = {"Trained on the band": bands[first], **by_method(["erm", "fd"], slices)}
     tables = {
         "fd-t2": (
             "FD Table 2: from one source to the others",
-            by_method(methods, with_mean(sources)),
+            by_method(methods, from_each_source(dataset, domains)),
         ),
         "fd-t3": (
             f"FD Table 3: from {first} to each target",
@@ -211,6 +155,7 @@ def all_tables(
             dataset == "pacs",
         ),
         **fd_tables(params, dataset, domains),
+        **plus_tables(params, dataset, domains),
         "dff-t4": Table(
             "DFF Table 4: Office-Home, accuracy (%)", by_method(compare["office-home"], office)
         ),
@@ -234,4 +179,4 @@ def all_tables(
         tables[f"dff-t{number}"] = Table(
             f"DFF Table {number}: size and ImageNet top-1 (%)", imagenet
         )
-    return tables
+    return tables | trial_tables(params)

@@ -10,7 +10,9 @@ from freqdg_core.training.settings import Settings
 
 def step_cost(s: Settings) -> float:
     """In training passes of one picture through a ResNet-18 at 224x224."""
-    views = 1 if s.objective != "fd" else 4 if s.bands_per_step == "one" else 14
+    views: float = 1 if s.objective != "fd" else 4 if s.bands_per_step == "one" else 14
+    if s.objective == "plus":
+        views = (2 if s.consistency else 1) * (1 - 0.75 * s.half_size)
     network = {10: 0.5, 18: 1, 50: 2.6}[s.depth] * (s.width / 64) ** 2
     network *= (1.3 if s.ratio else 1) * (1.6 if s.last_stride == 1 else 1)
     return s.batch * views * network * s.size[0] * s.size[1] / 224**2

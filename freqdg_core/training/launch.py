@@ -56,8 +56,8 @@ class Progress:
             self.bar.set_description_str(text, refresh=step == self.steps[run])
             self.bar.update(min(gained, self.bar.total - self.bar.n))
 
-    def finish(self, run: Run) -> None:
-        self.done += 1
+    def finish(self, run: Run, failed: bool = False) -> None:
+        self.done += not failed
         self.step(run, self.steps[run])
 
 
@@ -147,7 +147,7 @@ def _in_workers(
                     continue
                 if kind == "failed":  # the other runs go on
                     faults.setdefault(value, []).append(run.name)
-                progress.finish(run)
+                progress.finish(run, kind == "failed")
 
     command, pipe = [sys.executable, "-m", "freqdg_core.training.worker"], subprocess.PIPE
     workers = [

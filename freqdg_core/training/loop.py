@@ -12,8 +12,9 @@ from torch import Tensor
 
 from freqdg_core.errors import FreqdgError
 from freqdg_core.training import checkpoint, evaluation
+from freqdg_core.training.feed import rank_and_world
 from freqdg_core.training.task import TaskData
-from freqdg_core.training.trainer import Trainer, rank_and_world
+from freqdg_core.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = float(os.environ.get("FREQDG_CHECKPOINT_SECONDS", 60))
 

@@ -130,6 +130,7 @@ class Plus(ERM):
     def __init__(self, s: Settings, network: Callable[[], ResNet], classes: int, domains: int):
         super().__init__(s, network, classes, domains)
         self.chances = {name: getattr(s, name) for name in STYLES}
+        self.teacher = network().requires_grad_(False) if s.anchor else None
         self.average = None
         if s.averaging:
             blend = get_ema_multi_avg_fn(s.averaging)
@@ -142,6 +143,8 @@ class Plus(ERM):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
+        if self.teacher is not None:
+            self.teacher.eval()
         for name, module in self.backbone.named_modules():
             pretrained = self.settings.pretrained and "spectral" not in name
             if self.settings.frozen_bn and pretrained and isinstance(module, nn.BatchNorm2d):
@@ -159,6 +162,10 @@ class Plus(ERM):
             if batch.progress < s.half_size:
                 x = F.avg_pool2d(x, 2, ceil_mode=True)
             styled = normalise(restyle(unnormalise(x).clamp(0, 1), self.chances))
+        if self.teacher is not None:
+            features = self.features(styled)
+            drift = 1 - F.cosine_similarity(features.float(), self.teacher(x).float()).mean()
+            return self.task_loss(features, batch.labels) + s.anchor * drift
         if not s.consistency:
             return super().loss(replace(batch, pictures=styled))
         logits = self.classifier(self.features(torch.cat([x, styled]))).float()

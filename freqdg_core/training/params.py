@@ -25,6 +25,7 @@ class Compute(Checked):
 
 class Profile(Checked):
     seeds: Annotated[list[Seed], Field(min_length=1)]
+    more_seeds: dict[str, list[Seed]] = {}  # by a run's name, without its seed
     drawn: bool = False
     download: list[Literal["pacs", "office-home"]] = []
     all: Layer = {}
@@ -55,38 +56,30 @@ class Params(Checked):
         Field(min_length=4),
     ]
     profiles: dict[str, Profile]
+    trials: dict[Literal["fd", "dff", "plus"], dict[str, Layer]] = {}
 
     @property
     def active(self) -> Profile:
         return self.profiles[self.profile]
 
     def lineage(self, method: str) -> list[str]:
-        """A method, after those that it is `like`."""
-        line = [method]
-        while True:
-            if line[0] not in self.methods:
-                raise unknown("method", str(line[0]), self.methods)
-            if (parent := self.methods[line[0]].get("like")) is None:
-                return line
-            if parent in line:
-                raise FreqdgError(f"params.yaml: methods.{method} is `like` itself, in a circle.")
-            line.insert(0, str(parent))
+        return lineage(self.methods, method, "method")
 
     def run(self, recipe: Recipe, task: Task, method: str, seed: int, **fixed: Any) -> Run:
-        profile, lineage = self.active, self.lineage(method)
+        profile, line = self.active, self.lineage(method)
         recipes: list[Recipe] = ["dff", recipe] if recipe == "office-home" else [recipe]
         settings: Layer = {}
         for layer in [
             *[self.recipes[name] for name in recipes],
-            *[self.methods[name] for name in lineage],
+            *[self.methods[name] for name in line],
             profile.all,
             *[profile.recipes.get(name, {}) for name in recipes],
-            *[profile.methods.get(name, {}) for name in lineage],
+            *[profile.methods.get(name, {}) for name in line],
             fixed,
         ]:
             if "epochs" in layer:  # whichever length is given last counts
                 settings.pop("steps", None)
-            settings |= {key: value for key, value in layer.items() if key != "like"}
+            settings |= without(layer, "like")
         resolved, pretraining = Settings(**settings), None
         if resolved.start == "imagenet" and resolved.ratio:
             shape = {key: getattr(resolved, key) for key in ARCHITECTURE}
@@ -96,6 +89,23 @@ class Params(Checked):
         identity = {"task": task, "method": method, "seed": seed, "budget": self.profile}
         values = {"drawn": profile.drawn, "settings": resolved, "pretraining": pretraining}
         return parse(Run, identity | values, f"params.yaml: {method} in the {recipe} recipe")
+
+
+def lineage(layers: dict[str, Layer], name: str, kind: str) -> list[str]:
+    """A method or a trial, after those that it is `like`."""
+    line = [name]
+    while True:
+        if line[0] not in layers:
+            raise unknown(kind, line[0], layers)
+        if (parent := layers[line[0]].get("like")) is None:
+            return line
+        if parent in line:
+            raise FreqdgError(f"params.yaml: the {kind} {name} is `like` itself, in a circle.")
+        line.insert(0, str(parent))
+
+
+def without(layer: Layer, *keys: str) -> Layer:
+    return {key: value for key, value in layer.items() if key not in keys}
 
 
 def imagenet_task(depth: int) -> Task:
@@ -141,7 +151,15 @@ def _check(params: Params) -> None:
     layers = {f"recipes.{name}": layer for name, layer in params.recipes.items()}
     methods = [*params.methods, *[name for row in params.comparisons.values() for name in row]]
     for name, layer in params.methods.items():
-        layers[f"methods.{name}"] = {key: layer[key] for key in layer if key != "like"}
+        layers[f"methods.{name}"] = without(layer, "like")
+    for subject, trials in params.trials.items():
+        for name, layer in trials.items():
+            where = f"trials.{subject}.{name}"
+            lineage(trials, name, "trial")
+            layers[where] = without(layer, "like", "methods")
+            if not isinstance(named := layer.get("methods", [subject]), list):
+                raise FreqdgError(f"params.yaml: {where}: write `methods` as a list: [{named}].")
+            methods += map(str, named)
     for name, profile in params.profiles.items():
         if not re.fullmatch(r"[\w-]+", name) or len(set(profile.seeds)) < len(profile.seeds):
             raise FreqdgError(

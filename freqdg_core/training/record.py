@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from freqdg_core.errors import FreqdgError
+from freqdg_core.training.params import parse
+from freqdg_core.training.settings import Run
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -23,6 +25,11 @@ def read_record(path: Path) -> Record:
     if found != FORMAT:
         raise FreqdgError(f"{path} has format {found}, and this release reads {FORMAT}. Upgrade.")
     return record
+
+
+def run_of(record: Record) -> Run:
+    """A setting newer than the record takes its default, which is how the record was trained."""
+    return parse(Run, record["run"], f"The record {record['name']}")
 
 
 def chosen_scores(record: Record) -> dict[str, dict[str, float]]:

@@ -48,6 +48,7 @@ class Settings(Checked):
     score_bands: bool = False
     # plus
     warp: Fraction = 0.0
+    backdrop: Fraction = 0.0
     amplitude_mix: Fraction = 0.0
     band_slice: Fraction = 0.0
     edges: Fraction = 0.0
@@ -56,6 +57,7 @@ class Settings(Checked):
     trivial_augment: Fraction = 0.0
     frozen_bn: bool = False
     consistency: Weight = 0.0
+    anchor: Weight = 0.0
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.0
     half_size: Annotated[float, Field(ge=0, lt=1)] = 0.0
     # ReID
@@ -87,6 +89,7 @@ class Settings(Checked):
     steps: Count | None = None
     epochs: Count = 100
     batch: Annotated[int, Field(ge=2)] = 32
+    balanced: bool = False
     micro_batch: Annotated[int, Field(ge=2)] | None = None
     precision: Literal["auto", "float32"] = "auto"
     checkpoint: Literal["best", "last"] = "best"

@@ -69,7 +69,7 @@ class Store:
 
     def complete(self, run: Run, report: Callable[[int], None] = lambda step: None) -> None:
         """Train, or go on training, in this process. The caller holds the run's lock."""
-        from freqdg_core.training import checkpoint, hardware, loop, networks, trainer
+        from freqdg_core.training import checkpoint, feed, hardware, loop, networks, trainer
         from freqdg_core.training.task import TaskData
 
         if self.record(run):
@@ -79,7 +79,7 @@ class Store:
         data.decode()
         start = self.weights(run.pretraining) if run.pretraining else networks.starting_weights(s)
         learner = trainer.Trainer(run, data, start, device)
-        rank, world = trainer.rank_and_world()
+        rank, world = feed.rank_and_world()
         state = loop.train(learner, data, folder / CHECKPOINT, report)
         if rank:
             return
