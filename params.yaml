@@ -97,7 +97,6 @@ methods:
   ffc: {like: dff, mask: none, mask_on: embedded}
   dff-graft: {like: dff, start: graft}
   dff-no-reversal: {like: dff, reversal: 0}
-  plus: {objective: plus}
   original-local: {like: ffc, local_mask: true}
   original-global: {like: dff, transform: none}
   task-channel: {like: dff, mask: task-channel}
@@ -110,6 +109,27 @@ methods:
   dff-haar: {like: dff, transform: haar}
   dff-db3: {like: dff, transform: db3}
   dff-chw: {like: dff, transform: fft-chw}
+  plus:  # one recipe for every task, so it restates all that the papers' recipes differ in
+    objective: plus
+    trivial_augment: 1
+    random_conv: 0.4
+    edges: 0.25
+    amplitude_mix: 0.4
+    band_slice: 0.15
+    frozen_bn: true
+    optimizer: adam
+    lr: 0.0001
+    new_lr_scale: 10
+    weight_decay: 0
+    schedule: cosine
+    milestones: []
+    warmup: 0.05
+    steps: 6000  # under a tenth of FD's passes from Photo, the smallest source
+    jitter: 0.4
+    hue: 0.1
+    checkpoint: last
+    evaluations: 1
+    score_bands: false
 
 comparisons:  # the rows of the main tables
   single-source: [erm, fd, control, mixstyle, efdmix]

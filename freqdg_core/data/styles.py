@@ -84,19 +84,8 @@ def trivial_augment(x: Tensor) -> Tensor:
     return torch.stack([change(picture) for picture in x.contiguous()])
 
 
-STYLES: dict[str, Callable[[Tensor], Tensor]] = {  # in the order that they are applied
-    style.__name__: style
-    for style in (
-        warp,
-        backdrop,
-        amplitude_mix,
-        band_slice,
-        edges,
-        clutter,
-        random_conv,
-        trivial_augment,
-    )
-}
+ORDER = (warp, backdrop, amplitude_mix, band_slice, edges, clutter, random_conv, trivial_augment)
+STYLES: dict[str, Callable[[Tensor], Tensor]] = {style.__name__: style for style in ORDER}
 
 
 def restyle(x: Tensor, chances: Mapping[str, float]) -> Tensor:

@@ -1,7 +1,7 @@
 """What each method computes: a prediction in `forward`, and a training loss in `loss`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -125,10 +125,12 @@ class FD(Objective):
 
 
 class Plus(ERM):
-    """ERM on restyled pictures. With all of its settings at zero, it is ERM."""
+    """ERM on restyled pictures. Each of its ingredients is off at zero."""
 
     def __init__(self, s: Settings, network: Callable[[], ResNet], classes: int, domains: int):
         super().__init__(s, network, classes, domains)
+        self.adversary = None
+        self.compilable = not s.half_size  # each size would compile anew
         self.chances = {name: getattr(s, name) for name in STYLES}
         self.teacher = network().requires_grad_(False) if s.anchor else None
         self.average = None
@@ -162,17 +164,17 @@ class Plus(ERM):
             if batch.progress < s.half_size:
                 x = F.avg_pool2d(x, 2, ceil_mode=True)
             styled = normalise(restyle(unnormalise(x).clamp(0, 1), self.chances))
+        seen = [styled, x] if s.consistency else [styled]
+        features = self.features(torch.cat(seen))
+        loss = self.task_loss(features, batch.labels.repeat(len(seen)))
+        if s.consistency:
+            changed, clean = self.classifier(features).float().log_softmax(1).chunk(2)
+            apart = F.kl_div(changed, clean.detach(), reduction="batchmean", log_target=True)
+            loss = loss + s.consistency * apart
         if self.teacher is not None:
-            features = self.features(styled)
-            drift = 1 - F.cosine_similarity(features.float(), self.teacher(x).float()).mean()
-            return self.task_loss(features, batch.labels) + s.anchor * drift
-        if not s.consistency:
-            return super().loss(replace(batch, pictures=styled))
-        logits = self.classifier(self.features(torch.cat([x, styled]))).float()
-        clean, changed = logits.log_softmax(1).chunk(2)
-        disagreement = F.kl_div(changed, clean.detach(), reduction="batchmean", log_target=True)
-        error = F.cross_entropy(logits, batch.labels.repeat(2), label_smoothing=s.label_smoothing)
-        return error + s.consistency * disagreement
+            agreement = F.cosine_similarity(features[: len(x)].float(), self.teacher(x).float())
+            loss = loss + s.anchor * (1 - agreement.mean())
+        return loss
 
 
 class ReID(ERM):
