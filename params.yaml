@@ -205,3 +205,47 @@ profiles:
   paper:
     download: [pacs]
     seeds: [0, 1, 2, 3, 4]
+
+# Every setting that we tried, each on top of its method and the trial that it is `like`.
+# They train only when named: `freqdg train fd-trials --profile half`.
+trials:
+  fd:
+    first: {methods: [erm, fd]}
+    rescale: {like: first, slice_scaling: rescale}
+    clip: {like: first, filter_input: pixels, slice_scaling: clip}
+  dff:
+    first: {methods: [erm, dff]}
+    faster: {like: first, methods: [erm, dff], lr: 0.004}
+    warm: {like: first, methods: [erm, dff], lr: 0.002, new_lr_scale: 5, warmup: 0.1}
+    short-fade: {like: first, fade: 0.15}
+  plus:
+    plain:  # ERM
+      trivial_augment: 0
+      random_conv: 0
+      edges: 0
+      amplitude_mix: 0
+      band_slice: 0
+      frozen_bn: false
+      new_lr_scale: 1
+      warmup: 0
+      checkpoint: best
+      score_shifts: true
+    edges: {like: plain, new_lr_scale: 10, warmup: 0.05, trivial_augment: 1, random_conv: 0.4, edges: 0.25}
+    frozen-bn: {like: edges, frozen_bn: true}
+    spectral: {like: frozen-bn, amplitude_mix: 0.4, band_slice: 0.15}
+    warp: {like: frozen-bn, warp: 0.7}
+    clutter: {like: frozen-bn, clutter: 0.3}
+    consistency: {like: frozen-bn, consistency: 3, batch: 16}
+    balanced: {like: frozen-bn, balanced: true}
+    backdrop: {like: balanced, backdrop: 0.4}
+    anchor: {like: backdrop, anchor: 5}
+    faster: {like: frozen-bn, lr: 0.0003, new_lr_scale: 3}
+    averaged: {like: faster, averaging: 0.99}
+    all-styles: {like: faster, warp: 0.4, clutter: 0.2, backdrop: 0.25, amplitude_mix: 0.3, band_slice: 0.1}
+  plus-schedule:  # from three sources, at about equal cost
+    full-size: {like: slower, lr: 0.0003, new_lr_scale: 3}
+    mid-size: {like: full-size, size: [160, 160], steps: 400}
+    growing: {like: full-size, half_size: 0.75, steps: 450}
+    slower: {amplitude_mix: 0, band_slice: 0, checkpoint: best, score_shifts: true, size: [224, 224], steps: 200}
+    slower-live-bn: {like: slower, frozen_bn: false}
+    slower-growing: {like: slower, half_size: 0.75, steps: 450}

@@ -19,6 +19,12 @@ from freqdg_core.training.params import Params, lineage, without
 from freqdg_core.training.settings import VALIDATION, Task
 
 DEVELOPMENT_TARGET = "cartoon"  # of DFF and plus
+TRIED = {
+    "fd": "Every reading of FD that we tried, from Photo",
+    "dff": "Every reading of DFF that we tried, towards Cartoon",
+    "plus": "Every ingredient of plus that we tried",
+    "plus-schedule": "Every schedule of plus that we tried, from three sources",
+}
 
 
 def plus_tables(params: Params, dataset: str, domains: list[str]) -> dict[str, Table]:
@@ -55,6 +61,10 @@ def trial_tables(params: Params) -> dict[str, Table]:
             "Source validation": [Measure("dff", three, VALIDATION)],
             "→ cartoon": [Measure("dff", three, DEVELOPMENT_TARGET)],
         },
+        "plus-schedule": {
+            "Source validation": [Measure("fd", three, VALIDATION)],
+            **{f"→ {name}": [Measure("fd", three, *view)] for name, view in views.items()},
+        },
         "plus": with_mean(
             {
                 f"{source} → {name}": [Measure("fd", towards_cartoon(source), *view)]
@@ -65,19 +75,19 @@ def trial_tables(params: Params) -> dict[str, Table]:
     }
     tables = {}
     for subject, trials in params.trials.items():
-        rows, remarks = {}, {}
+        rows, remarks, tried = {}, {}, subject.removesuffix("-schedule")
         for name, layer in trials.items():
             line = [trials[earlier] for earlier in lineage(trials, name, "trial")]
             fixed = without({k: v for part in line for k, v in part.items()}, "like", "methods")
             change = ", ".join(f"{k}: {v}" for k, v in without(layer, "like", "methods").items())
-            for method in layer.get("methods", [subject]):
-                row = name if method == subject else f"{name} ({LABELS.get(method, method)})"
+            for method in layer.get("methods", [tried]):
+                row = name if method == tried else f"{name} ({LABELS.get(method, method)})"
                 remarks[row] = f"{layer['like']} + {change}" if "like" in layer else ""
                 rows[row] = {
                     column: [_in_trial(m, name, method, fixed) for m in cell]
                     for column, cell in columns[subject].items()
                 }
-        title = f"Every trial of {LABELS.get(subject, subject)}, accuracy (%)"
+        title = f"{TRIED[subject]}, accuracy (%)"
         tables[f"{subject}-trials"] = Table(title, rows, False, on_request=True, remarks=remarks)
     return tables
 

@@ -56,7 +56,7 @@ class Params(Checked):
         Field(min_length=4),
     ]
     profiles: dict[str, Profile]
-    trials: dict[Literal["fd", "dff", "plus"], dict[str, Layer]] = {}
+    trials: dict[Literal["fd", "dff", "plus", "plus-schedule"], dict[str, Layer]] = {}
 
     @property
     def active(self) -> Profile:
@@ -157,7 +157,7 @@ def _check(params: Params) -> None:
             where = f"trials.{subject}.{name}"
             lineage(trials, name, "trial")
             layers[where] = without(layer, "like", "methods")
-            if not isinstance(named := layer.get("methods", [subject]), list):
+            if not isinstance(named := layer.get("methods", []), list):
                 raise FreqdgError(f"params.yaml: {where}: write `methods` as a list: [{named}].")
             methods += map(str, named)
     for name, profile in params.profiles.items():
