@@ -24,6 +24,7 @@ stages:
       10_imagenet: imagenet
       11_verdicts: none
       12_your_images: none
+      13_plus: pacs
     do:
       cmd: python -m freqdg_core notebook ${key} --profile ${profile}
       deps:

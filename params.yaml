@@ -213,11 +213,15 @@ trials:
     first: {methods: [erm, fd]}
     rescale: {like: first, slice_scaling: rescale}
     clip: {like: first, filter_input: pixels, slice_scaling: clip}
+    whole-statistics: {like: first, test_statistics: whole-pictures}
+    mean-consistency: {like: first, band_reduction: mean}
   dff:
     first: {methods: [erm, dff]}
     faster: {like: first, methods: [erm, dff], lr: 0.004}
     warm: {like: first, methods: [erm, dff], lr: 0.002, new_lr_scale: 5, warmup: 0.1}
     short-fade: {like: first, fade: 0.15}
+    raw-mask: {like: first, mask_on: raw}
+    no-reversal: {like: first, reversal: 0}
   plus:
     plain:  # ERM
       trivial_augment: 0
@@ -230,9 +234,12 @@ trials:
       warmup: 0
       checkpoint: best
       score_shifts: true
-    edges: {like: plain, new_lr_scale: 10, warmup: 0.05, trivial_augment: 1, random_conv: 0.4, edges: 0.25}
+    trivial: {like: plain, trivial_augment: 1, new_lr_scale: 10, warmup: 0.05}
+    random-conv: {like: trivial, random_conv: 0.4}
+    edges: {like: random-conv, edges: 0.25}
     frozen-bn: {like: edges, frozen_bn: true}
-    spectral: {like: frozen-bn, amplitude_mix: 0.4, band_slice: 0.15}
+    amplitude: {like: frozen-bn, amplitude_mix: 0.4}
+    spectral: {like: amplitude, band_slice: 0.15}
     warp: {like: frozen-bn, warp: 0.7}
     clutter: {like: frozen-bn, clutter: 0.3}
     consistency: {like: frozen-bn, consistency: 3, batch: 16}
@@ -243,9 +250,9 @@ trials:
     averaged: {like: faster, averaging: 0.99}
     all-styles: {like: faster, warp: 0.4, clutter: 0.2, backdrop: 0.25, amplitude_mix: 0.3, band_slice: 0.1}
   plus-schedule:  # from three sources, at about equal cost
-    full-size: {like: slower, lr: 0.0003, new_lr_scale: 3}
-    mid-size: {like: full-size, size: [160, 160], steps: 400}
-    growing: {like: full-size, half_size: 0.75, steps: 450}
     slower: {amplitude_mix: 0, band_slice: 0, checkpoint: best, score_shifts: true, size: [224, 224], steps: 200}
     slower-live-bn: {like: slower, frozen_bn: false}
     slower-growing: {like: slower, half_size: 0.75, steps: 450}
+    full-size: {like: slower, lr: 0.0003, new_lr_scale: 3}
+    mid-size: {like: full-size, size: [160, 160], steps: 400}
+    growing: {like: full-size, half_size: 0.75, steps: 450}

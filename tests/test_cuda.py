@@ -34,8 +34,9 @@ def test_compiled_steps_follow_the_cpus(table, method, project, monkeypatch):
     assert losses["cuda"] == pytest.approx(losses["cpu"], rel=0.02)
 
 
-def test_a_compiled_bf16_run_learns(project, monkeypatch):
+@pytest.mark.parametrize(("table", "method"), [("dff-t9", "dff"), ("plus-leave-one-out", "plus")])
+def test_a_compiled_bf16_run_learns(table, method, project, monkeypatch):
     monkeypatch.setattr(hardware, "STEPS_WORTH_COMPILING", 0)
-    store, run = first_run("dff-t9", "dff", precision="auto", steps=300, width=8, batch=32)
+    store, run = first_run(table, method, precision="auto", steps=300, width=8, batch=32)
     store.complete(run)
     assert store.record(run)["curve"][-1]["validation"] > 60

@@ -143,7 +143,9 @@ def test_loading_runs_no_code_and_checks_the_format(tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_fits_recipe_is_the_quick_profiles(method):
     quick = read_params(ROOT / "params.yaml", "quick").run("fd", imagenet_task(18), method, 0)
-    ours = Settings(**{"bands_per_step": "one", "score_bands": True} | RECIPE | METHODS[method])
+    ours = Settings(
+        **{"bands_per_step": "one", "score_bands": method != "plus"} | RECIPE | METHODS[method]
+    )
     assert ours == quick.settings
 
 

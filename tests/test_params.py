@@ -24,6 +24,10 @@ LEAK = {"sources": ["market1501"], "targets": ["market1501"], "combine": True}
         ("methods.dff.like", "ffc", "in a circle"),
         ("reid_protocols.supervised", [LEAK], "would train on market1501's test"),
         ("reid_protocols.supervised", [{"sources": ["cuhk02"], "targets": ["cuhk01"]}], "contains"),
+        ("trials.fd.clip.like", "frist", "Did you mean 'first'"),
+        ("trials.fd.clip.alpah", 1, "trials.fd.clip: alpah: .*Did you mean 'alpha'"),
+        ("trials.fd.clip.methods", "erm", r"as a list: \[erm\]"),
+        ("profiles.quick.more_seeds", {"pacs_photo_erm": [-1]}, "greater than or equal to 0"),
         ("own_folder", "nowhere", "not a folder"),
     ],
 )

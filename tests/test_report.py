@@ -10,10 +10,14 @@ from scipy import stats
 
 from freqdg_core.errors import FreqdgError
 from freqdg_core.project import Project
-from freqdg_core.report import claims, figures
+from freqdg_core.report import claims, figures, gains
+from freqdg_core.report.evidence import published_records
 from freqdg_core.report.publish import publish, results_csv
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
+from freqdg_core.report.tables import all_tables
+from freqdg_core.training.params import read_params
+from freqdg_core.training.record import run_of
 
 
 def plant(study, measure, seed, best, **settings):
@@ -138,3 +142,54 @@ def test_names_stay_text(tmp_path):
     assert r"\textbackslash{}input\{a\}\_\%" in (tmp_path / "t.tex").read_text()
     assert r"a\|b" in (tmp_path / "t.md").read_text()
     assert "&lt;b&gt;<span>$</span>x" in sheet._repr_html_()
+
+
+def test_every_committed_record_is_in_a_table_with_todays_settings():
+    """So a trial cannot drop out of its table, or drift when its method's settings change."""
+    for budget, records in published_records(ROOT / "reference").items():
+        params = read_params(ROOT / "params.yaml", budget)
+        tables = [t for on in ("reid", "pacs") for t in all_tables(params, ablate_on=on).values()]
+        runs = {
+            params.run(m.recipe, m.task, m.method, 0, **m.fixed) for t in tables for m in t.measures
+        }
+        for record in records:
+            assert run_of(record).model_copy(update={"seed": 0}) in runs, record["name"]
+
+
+def test_a_record_from_before_a_setting_existed_is_averaged_with_newer_ones(project):
+    study = Study(profile="paper")
+    (measure,) = study.spec("dff-t9").rows["ERM"]["→ sketch"]
+    plant(study, measure, 0, 70)
+    (old,) = study.runs.glob("*/record.json")
+    record = json.loads(old.read_text())
+    del record["run"]["settings"]["frozen_bn"]
+    old.write_text(json.dumps(record))
+    plant(study, measure, 1, 72)
+    assert len(publish(study)) == 2
+    assert Study().reference_evidence["paper"].values([measure]).tolist() == [70, 72]
+
+
+def test_trials_train_only_when_named_and_more_seeds_come_last(project):
+    edit(**{"profiles.demo.more_seeds": {"pacs_photo_erm": [7]}})
+    study = Study()
+    assert not [run for run in study.wanted() if "trial" in run.name]
+    trials = {run.task.protocol: run.settings for run in study.wanted("plus-trials")}
+    assert (trials["trial-backdrop"].balanced, trials["trial-backdrop"].band_slice) == (True, 0)
+    names = [run.name for run in study.wanted("fd-t3")]
+    assert names[:3] == ["pacs_photo_erm_seed0", "pacs_photo_fd_seed0", "pacs_photo_erm_seed7"]
+    edit(**{"profiles.demo.more_seeds": {"pacs_foto_erm": [7]}})
+    with pytest.raises(FreqdgError, match="Did you mean 'pacs_photo_erm'"):
+        Study().wanted()
+
+
+def test_gains_and_costs_come_from_the_records(project):
+    study = Study(profile="half")
+    rows = study.spec("plus-trials").rows
+    plant(study, rows["random-conv"]["photo → cartoon"][0], 0, 30)
+    plant(study, rows["edges"]["photo → cartoon"][0], 0, 41.5)
+    plant(study, study.spec("dff-t9").rows["ERM"]["→ sketch"][0], 0, 60)
+    publish(study)
+    cells = gains.what_it_adds(Study(), "edges").cells
+    assert cells["photo → cartoon"].tolist() == ["30.0", "41.5", "+11.5"]
+    costs = gains.accuracy_and_cost(Study(), "plus-leave-one-out", "→ sketch")
+    assert costs.to_numpy().tolist() == [["ERM", "half", 6 * 32 / 4, 60]]

@@ -42,6 +42,20 @@ def eager_checkpoints(monkeypatch):
         ("dff-t9", "mixstyle", {}),
         ("fd-t2", "fd", {"view_batches": "separate", "slice_scaling": "rescale"}),
         ("dff-t6", "dff", {}),
+        ("plus-leave-one-out", "plus", {"precision": "auto"}),
+        (
+            "plus-trials",
+            "plus",
+            {
+                "averaging": 0.5,
+                "anchor": 1,
+                "consistency": 1,
+                "balanced": True,
+                "half_size": 0.5,
+                "size": (64, 64),
+                "warp": 1,
+            },
+        ),
     ],
 )
 def test_a_stopped_run_ends_exactly_as_an_unbroken_one(

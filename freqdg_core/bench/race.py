@@ -22,6 +22,7 @@ from freqdg_core.bench import contenders
 from freqdg_core.data import drawing
 from freqdg_core.errors import FreqdgError, unknown
 from freqdg_core.files import write_json
+from freqdg_core.own.fitting import PLUS, RECIPE
 from freqdg_core.training import hardware
 from freqdg_core.training.record import provenance
 from freqdg_core.training.settings import Settings
@@ -37,6 +38,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "dff50": ("step", DFF | {"depth": 50, "size": (384, 128), "last_stride": 1}),
     # At batch 32, the three sides together would need over 24 GB.
     "fd": ("step", {"objective": "fd", "jitter": 0.4, "hue": 0.1, "batch": 16}),
+    "plus": ("step", RECIPE | PLUS | {"steps": 3500, "pretrained": True}),  # so that BN is frozen
     "dff18-no-bf16": ("step", DFF | {"precision": "float32"}),
     "inference-1": ("inference", DFF | {"batch": 1}),
     "inference-64": ("inference", DFF | {"batch": 64}),

@@ -22,7 +22,21 @@ from freqdg_core.training.task import TaskData
 # The quick profile's single-source recipe. An installed wheel has no params.yaml to read it from.
 RECIPE = {"steps": 600, "crop": 0.8, "jitter": 0.4, "hue": 0.1, "greyscale": 0.1}
 DFF = {"ratio": 0.5, "reversal": 0.1}
+PLUS = {
+    "objective": "plus",
+    "trivial_augment": 1,
+    "random_conv": 0.4,
+    "edges": 0.25,
+    "amplitude_mix": 0.4,
+    "band_slice": 0.15,
+    "frozen_bn": True,
+    "new_lr_scale": 10,
+    "warmup": 0.05,
+    "checkpoint": "last",
+    "evaluations": 1,
+}
 METHODS: dict[str, dict[str, Any]] = {
+    "plus": PLUS,
     "erm": {},
     "fd": {"objective": "fd", "bands_per_step": "one", "steps": 330},
     "dff": DFF,

@@ -14,7 +14,6 @@ from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
 
-BUDGETS = ("paper", "quick", "half")  # the largest first
 CHANCE = 100 / 7  # PACS has seven classes
 
 
@@ -83,8 +82,8 @@ def judge(differences: list[float], paper: float) -> dict[str, float | str]:
 def effects(study: Study) -> pd.DataFrame:
     """One row per claim, at the largest budget that has any pair for it."""
     tables, rows = all_tables(study.params), {}
-    published = study.reference_evidence
-    budgets = {name: published[name] for name in BUDGETS if name in published}
+    ranks = {"paper": -1, "half": 1}  # the largest budget first
+    budgets = dict(sorted(study.reference_evidence.items(), key=lambda b: ranks.get(b[0], 0)))
     for claim in CLAIMS:
         better, worse = (tables[claim.table].rows.get(n, {}) for n in (claim.better, claim.worse))
         names = [name for name in better if name in worse and re.search(claim.columns, name)]

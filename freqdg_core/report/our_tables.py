@@ -32,8 +32,8 @@ def plus_tables(params: Params, dataset: str, domains: list[str]) -> dict[str, T
         every = columns["Mean of all"]
         if dataset == "pacs":
             seen = [m for m in every if m.target == DEVELOPMENT_TARGET]
-            columns[f"→ {DEVELOPMENT_TARGET}"] = seen
-            columns["→ the others"] = [m for m in every if m not in seen]
+            columns["Cartoon alone"] = seen
+            columns["All but Cartoon"] = [m for m in every if m not in seen]
         rows = by_method(["erm", rival, "plus"], columns)
         return Table(f"plus: {title}, accuracy (%)", rows, quotable=False)
 
@@ -80,9 +80,10 @@ def trial_tables(params: Params) -> dict[str, Table]:
             line = [trials[earlier] for earlier in lineage(trials, name, "trial")]
             fixed = without({k: v for part in line for k, v in part.items()}, "like", "methods")
             change = ", ".join(f"{k}: {v}" for k, v in without(layer, "like", "methods").items())
+            change = change.lower()  # true and false, as in YAML
             for method in layer.get("methods", [tried]):
                 row = name if method == tried else f"{name} ({LABELS.get(method, method)})"
-                remarks[row] = f"{layer['like']} + {change}" if "like" in layer else ""
+                remarks[row] = " + ".join(filter(None, [layer.get("like", method), change]))
                 rows[row] = {
                     column: [_in_trial(m, name, method, fixed) for m in cell]
                     for column, cell in columns[subject].items()

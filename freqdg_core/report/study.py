@@ -78,7 +78,7 @@ class Study(Project):
         profile = self.params.active
         runs = [self.run(m, seed) for seed in profile.seeds for m in measures]
         for measure, run in zip(measures, list(runs), strict=False):
-            more = profile.more_seeds.get(run.name.rpartition("_seed")[0], [])
+            more = profile.more_seeds.get(run.family, [])
             runs += [self.run(measure, seed) for seed in more]
         return list(dict.fromkeys(runs))
 
@@ -94,6 +94,11 @@ class Study(Project):
             for measure in (self.spec(item).measures if isinstance(item, str) else [item])
         ]
         runs = self.possible(measures)
+        if repeated := self.params.active.more_seeds:
+            every = [m for table in all_tables(self.params).values() for m in table.measures]
+            known = {self.run(measure, 0).family for measure in every + self.every_measure}
+            for name in repeated.keys() - known:
+                raise FreqdgError(f"params.yaml: more_seeds: {unknown('run', name, sorted(known))}")
         if patterns := self.params.only:
             names = [run.name for run in self.possible(self.every_measure)]
             for pattern in patterns:

@@ -134,6 +134,11 @@ class Run(Checked):
         return re.sub(r"[^\w+-]", "-", name, flags=re.ASCII)
 
     @property
+    def family(self) -> str:
+        """The name without its seed."""
+        return self.name.rpartition("_seed")[0]
+
+    @property
     def needs(self) -> list[str]:
         earlier = self.pretraining.needs if self.pretraining else []
         return list(dict.fromkeys([*self.task.needs, *earlier]))
