@@ -44,7 +44,7 @@ def fit(
     out: Annotated[Path, Option(help="A new folder for the model and its scores.")],
     method: Annotated[
         str, Option(help="plus, erm, fd, dff, dff-graft, ffc, mixstyle or efdmix.")
-    ] = "erm",
+    ] = "plus",
     test_domain: Annotated[str | None, Option(help="A domain to hold out and score.")] = None,
     steps: Annotated[int | None, Option(help="Default: 330 for fd, otherwise 600.")] = None,
     seed: int = 0,

@@ -51,7 +51,7 @@ WORK = ".unfinished"
 def fit(
     folder: str | Path,
     out: str | Path,
-    method: str = "erm",
+    method: str = "plus",
     test_domain: str | None = None,
     steps: int | None = None,
     seed: int = 0,
