@@ -171,7 +171,10 @@ class Study(Project):
 
     def published(self, key: str, ablate_on: str = "reid") -> Sheet:
         """The paper's numbers and our published ones. It needs no data and trains nothing."""
-        return self._sheet(key, all_tables(self.params, ablate_on=ablate_on)[key], mine=False)
+        tables = all_tables(self.params, ablate_on=ablate_on)
+        if key not in tables:
+            raise unknown("table", key, tables)
+        return self._sheet(key, tables[key], mine=False)
 
     def table(self, key: str) -> Sheet:
         """Save the table with all three kinds of number, and show yours."""
