@@ -96,6 +96,7 @@ def test_fit_never_overwrites(pictures, fitted, tmp_path):
     [
         ({"test_domain": "Cartoon"}, "mean 'cartoon'"),
         ({"method": "df"}, "mean 'dff'"),
+        ({"method": "plus", "reversal": 0.1}, "no domain classifier"),
         ({"steps": 0}, "steps"),
         ({"lrr": 1}, "mean 'lr'"),
     ],

@@ -94,11 +94,8 @@ class Study(Project):
             for measure in (self.spec(item).measures if isinstance(item, str) else [item])
         ]
         runs = self.possible(measures)
-        if repeated := self.params.active.more_seeds:
-            every = [m for table in all_tables(self.params).values() for m in table.measures]
-            known = {self.run(measure, 0).family for measure in every + self.every_measure}
-            for name in repeated.keys() - known:
-                raise FreqdgError(f"params.yaml: more_seeds: {unknown('run', name, sorted(known))}")
+        if self.params.active.more_seeds:
+            self._check_more_seeds()
         if patterns := self.params.only:
             names = [run.name for run in self.possible(self.every_measure)]
             for pattern in patterns:
@@ -107,8 +104,17 @@ class Study(Project):
             runs = [run for run in runs if any(fnmatchcase(run.name, p) for p in patterns)]
         return sorted(runs, key=lambda r: r.method not in MAIN_METHODS or bool(r.settings.band))
 
+    def _check_more_seeds(self) -> None:
+        # PACS's names stay valid while an own folder takes its place.
+        pacs = [m for table in all_tables(self.params).values() for m in table.measures]
+        known = sorted({self.run(measure, 0).family for measure in pacs + self.every_measure})
+        for name in self.params.active.more_seeds:
+            if name not in known:
+                raise FreqdgError(f"params.yaml: more_seeds: {unknown('run', name, known)}")
+
     @property
     def usual(self) -> list[str]:
+        """The tables that train without being named."""
         return [key for key, table in self.tables.items() if not table.on_request]
 
     @property

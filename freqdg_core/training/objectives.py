@@ -129,7 +129,6 @@ class Plus(ERM):
 
     def __init__(self, s: Settings, network: Callable[[], ResNet], classes: int, domains: int):
         super().__init__(s, network, classes, domains)
-        self.adversary = None
         self.compilable = not s.half_size  # each size would compile anew
         self.chances = {name: getattr(s, name) for name in STYLES}
         self.teacher = network().requires_grad_(False) if s.anchor else None

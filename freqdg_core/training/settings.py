@@ -155,6 +155,8 @@ class Run(Checked):
                 s.pretrained and (s.depth == 10 or s.width != 64)
             ),
             "`mask_on: raw` needs a mask": s.mask == "none" and s.mask_on == "raw",
+            "plus has no domain classifier; set `reversal: 0`": s.objective == "plus"
+            and s.reversal,
             "ReID needs `objective: reid`, and only ReID can use it": (
                 retrieval != (s.objective == "reid")
             ),
