@@ -22,6 +22,9 @@ recipes:
     hue: 0.1
     greyscale: 0.1
     score_bands: true
+    filters: normalised  # these three also make the slices on which ERM is trained and scored
+    filter_input: normalised
+    slice_scaling: none
   dff:  # leave-one-out PACS
     optimizer: sgd
     lr: 0.001
@@ -86,9 +89,6 @@ methods:
   fd:
     objective: fd
     alpha: 5
-    filters: normalised
-    filter_input: normalised
-    slice_scaling: none
     view_batches: shared
     test_statistics: all-views
     band_reduction: sum
@@ -130,6 +130,9 @@ methods:
     checkpoint: last
     evaluations: 1
     score_bands: false
+    filters: normalised
+    filter_input: normalised
+    slice_scaling: none
 
 comparisons:  # the rows of the main tables
   single-source: [erm, fd, control, mixstyle, efdmix]
@@ -215,6 +218,17 @@ trials:
     clip: {like: first, filter_input: pixels, slice_scaling: clip}
     whole-statistics: {like: first, test_statistics: whole-pictures}
     mean-consistency: {like: first, band_reduction: mean}
+    long: {like: first, methods: [erm, fd], epochs: 15, evaluations: 3, score_bands: false}
+    long-rescale: {like: long, slice_scaling: rescale}
+    long-pixels: {like: long, filter_input: pixels}
+    long-clip: {like: long-pixels, slice_scaling: clip}
+    long-magnitude: {like: long-pixels, slice_scaling: magnitude}
+    long-printed: {like: long, filters: printed}
+    long-statistics: {like: long, test_statistics: whole-pictures}
+    long-mean: {like: long, band_reduction: mean}
+    long-hue: {like: long, methods: [erm, fd], hue: 0.4}
+    all-bands: {like: long, bands_per_step: all, epochs: 5}
+    all-bands-separate: {like: all-bands, view_batches: separate}
   dff:
     first: {methods: [erm, dff]}
     faster: {like: first, methods: [erm, dff], lr: 0.004}
@@ -222,6 +236,11 @@ trials:
     short-fade: {like: first, fade: 0.15}
     raw-mask: {like: first, mask_on: raw}
     no-reversal: {like: first, reversal: 0}
+    strong-reversal: {like: first, reversal: 1}
+    long-fade: {like: first, fade: 0.75}
+    graft: {like: first, start: graft}
+    gentle: {like: first, methods: [erm, dff], new_lr_scale: 1}
+    adam: {like: first, methods: [erm, dff], optimizer: adam, lr: 0.0001, warmup: 0.1}
   plus:
     plain:  # ERM
       trivial_augment: 0
@@ -249,6 +268,14 @@ trials:
     faster: {like: frozen-bn, lr: 0.0003, new_lr_scale: 3}
     averaged: {like: faster, averaging: 0.99}
     all-styles: {like: faster, warp: 0.4, clutter: 0.2, backdrop: 0.25, amplitude_mix: 0.3, band_slice: 0.1}
+    long: {like: spectral, steps: 1500, checkpoint: last}
+    long-slower: {like: long, lr: 0.00003}
+    long-live-bn: {like: long, frozen_bn: false}
+    long-styles: {like: long, warp: 0.4, clutter: 0.2, backdrop: 0.25}
+    long-consistency: {like: long, consistency: 3, batch: 16}
+    long-balanced: {like: long, balanced: true, label_smoothing: 0.1}
+    long-anchor: {like: long, anchor: 2}
+    longest: {like: long, steps: 6000}
   plus-schedule:  # from three sources, at about equal cost
     slower: {amplitude_mix: 0, band_slice: 0, checkpoint: best, score_shifts: true, size: [224, 224], steps: 200}
     slower-live-bn: {like: slower, frozen_bn: false}

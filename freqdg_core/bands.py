@@ -31,11 +31,15 @@ class BandDecomposition(nn.Module):
 
     def forward(self, x: Tensor, band: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """`band`, one index per picture, computes only that slice of each, so that K is 1."""
-        h, w = x.shape[-2:]
         exact = x.to(torch.promote_types(x.dtype, torch.float32))
-        down = torch.fft.fftfreq(h, dtype=exact.dtype, device=x.device)
-        across = torch.fft.rfftfreq(w, dtype=exact.dtype, device=x.device)
-        gains = self.response(224 * torch.hypot(down[:, None], across))  # (K, H, W/2 + 1)
+        gains = self.response(224 * frequencies(exact))  # (K, H, W/2 + 1)
         gains = gains[:, None, None] if band is None else gains[band][None, :, None]
-        passed = torch.fft.irfft2(torch.fft.rfft2(exact) * gains, s=(h, w))  # Eq. 2
+        passed = torch.fft.irfft2(torch.fft.rfft2(exact) * gains, s=x.shape[-2:])  # Eq. 2
         return passed.to(x.dtype), (exact - passed).to(x.dtype)  # Eqs. 1 and 3
+
+
+def frequencies(x: Tensor) -> Tensor:
+    """The radius of each bin of `rfft2(x)`, in cycles per pixel: (H, W/2 + 1)."""
+    down = torch.fft.fftfreq(x.shape[-2], dtype=x.dtype, device=x.device)
+    across = torch.fft.rfftfreq(x.shape[-1], dtype=x.dtype, device=x.device)
+    return torch.hypot(down[:, None], across)

@@ -5,10 +5,13 @@ import pytest
 import torch
 from conftest import ROOT, TINY, first_run
 from scipy import stats
+from torchvision.transforms import InterpolationMode, v2
 
 from freqdg_core.data import styles
+from freqdg_core.data.augment import normalise
 from freqdg_core.data.sampling import balanced
 from freqdg_core.data.shifts import SHIFTS, shifted
+from freqdg_core.data.trivial_augment import OPERATIONS, operate
 from freqdg_core.report.tables import all_tables
 from freqdg_core.training import evaluation
 from freqdg_core.training.objectives import Batch, build
@@ -26,6 +29,24 @@ def test_a_style_draws_for_each_picture_and_leaves_a_picture(name):
     for given in (x, x[:1], torch.zeros(2, 3, 8, 8), torch.ones(2, 3, 8, 8)):
         y = style(given)
         assert y.shape == given.shape and y.min() >= -1e-6 and y.max() <= 1 + 1e-6
+
+
+def test_trivial_augment_does_what_torchvisions_does():
+    theirs = v2.TrivialAugmentWide()
+    assert set(OPERATIONS) == set(theirs._AUGMENTATION_SPACE)
+    cases = [(i, level) for i in range(len(OPERATIONS)) for level in (-30, -11, 0, 4, 23)]
+    operations, levels = torch.tensor(cases)[torch.randperm(len(cases))].T
+    x = 0.1 + 0.8 * torch.rand(len(cases), 3, 50, 41)
+    ours = operate(x, operations, levels / 30)
+    for picture, result, i, level in zip(x, ours, operations, levels, strict=True):
+        scale, signed = theirs._AUGMENTATION_SPACE[OPERATIONS[i]]
+        magnitudes = scale(31, 50, 41)
+        magnitude = 0 if magnitudes is None else float(magnitudes[abs(level)])
+        magnitude *= -1 if signed and level < 0 else 1
+        expected = theirs._apply_image_or_video_transform(
+            picture, OPERATIONS[i], magnitude, InterpolationMode.BILINEAR, theirs._fill
+        )
+        torch.testing.assert_close(result, expected, atol=1e-4, rtol=0, msg=OPERATIONS[i])
 
 
 def test_amplitude_mix_keeps_phases_and_lies_between_two_pictures():
@@ -54,9 +75,9 @@ def test_random_conv_never_mixes_two_pictures():
 
 
 def test_restyle_follows_its_chances():
-    x = torch.rand(1000, 3, 8, 8)
-    assert torch.equal(styles.restyle(x, {}), x)
-    changed = (styles.restyle(x, {"edges": 0.25}) != x).flatten(1).any(1)
+    x = normalise(torch.rand(1000, 3, 8, 8))
+    torch.testing.assert_close(styles.restyle(x, {}), x)
+    changed = ((styles.restyle(x, {"edges": 0.25}) - x).abs() > 0.01).flatten(1).any(1)
     assert stats.binomtest(int(changed.sum()), 1000, 0.25).pvalue > 0.01
 
 

@@ -41,6 +41,7 @@ def eager_checkpoints(monkeypatch):
         ("dff-t9", "dff", {"optimizer": "sgd", "precision": "auto"}),
         ("dff-t9", "mixstyle", {}),
         ("fd-t2", "fd", {"view_batches": "separate", "slice_scaling": "rescale"}),
+        ("fd-t2", "fd", {"filter_input": "pixels", "slice_scaling": "magnitude"}),
         ("dff-t6", "dff", {}),
         ("plus-leave-one-out", "plus", {"precision": "auto"}),
         (

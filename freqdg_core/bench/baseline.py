@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms
 
 from freqdg_core.bands import BandDecomposition
-from freqdg_core.data.augment import MEAN, STD, normalise, unnormalise
+from freqdg_core.data.augment import MEAN, STD
 from freqdg_core.data.styles import restyle
 from freqdg_core.ffc import FFC, Grafted
 from freqdg_core.resnet import ResNet
@@ -79,7 +79,7 @@ def batches(folder: Path, s: Settings, device: torch.device) -> Iterator[list[Te
 
 def loss(model: nn.Module, x: Tensor, labels: Tensor, s: Settings) -> Tensor:
     if s.objective == "plus":
-        x = normalise(restyle(unnormalise(x).clamp(0, 1), s.model_dump())).contiguous()
+        x = restyle(x, s.model_dump()).contiguous()
     if s.objective != "fd":
         return F.cross_entropy(model(x), labels)
     passed, stopped = (torch.cat([x[None], part]) for part in BandDecomposition()(x))

@@ -8,24 +8,23 @@ from collections.abc import Callable, Mapping
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.transforms import InterpolationMode, v2
 
-from freqdg_core.bands import BANDS, BandDecomposition
+from freqdg_core.bands import BANDS, BandDecomposition, frequencies
+from freqdg_core.data.augment import normalise, unnormalise
+from freqdg_core.data.trivial_augment import change_some, trivial_augment
 
 
 def warp(x: Tensor) -> Tensor:
     """Other proportions: the points of a 4x4 grid move by 6% of a side, and the rest follow."""
-    identity = torch.eye(2, 3, device=x.device).expand(len(x), 2, 3)
     moves = 0.12 * torch.randn(len(x), 2, 4, 4, device=x.device)
     field = F.interpolate(moves, x.shape[2:], mode="bicubic", align_corners=True)
-    grid = F.affine_grid(identity, list(x.shape), align_corners=False) + field.permute(0, 2, 3, 1)
+    grid = _grid(x) + field.permute(0, 2, 3, 1)
     return F.grid_sample(x, grid, padding_mode="border", align_corners=False)
 
 
 def backdrop(x: Tensor) -> Tensor:
     """Shrink the picture, and put a plain colour around a ragged patch in its middle."""
-    identity = torch.eye(2, 3, device=x.device).expand(len(x), 2, 3)
-    grid = F.affine_grid(identity, list(x.shape), align_corners=False) * _uniform(x, 1, 1.4)
+    grid = _grid(x) * _uniform(x, 1, 1.4)
     small = F.grid_sample(x, grid, padding_mode="border", align_corners=False)
     bumps = 0.15 * torch.randn(len(x), 1, 7, 7, device=x.device)
     reach = F.interpolate(bumps, x.shape[2:], mode="bicubic") + _uniform(x, 0.8, 1.1)
@@ -62,8 +61,7 @@ def edges(x: Tensor) -> Tensor:
 def clutter(x: Tensor) -> Tensor:
     """Coloured noise whose amplitude falls with frequency, as that of natural scenes does."""
     h, w = x.shape[2:]
-    down, across = torch.fft.fftfreq(h, device=x.device), torch.fft.rfftfreq(w, device=x.device)
-    envelope = torch.hypot(down[:, None], across).clamp_min(1 / h) ** -_uniform(x, 1, 2)
+    envelope = frequencies(x).clamp_min(1 / h) ** -_uniform(x, 1, 2)
     noise = torch.fft.irfft2(torch.fft.rfft2(torch.randn_like(x)) * envelope, (h, w))
     return x.lerp(_stretch(noise), _uniform(x, 0.2, 0.7))
 
@@ -78,24 +76,21 @@ def random_conv(x: Tensor) -> Tensor:
     return x.lerp(y.reshape(x.shape) / 2 + 0.5, _uniform(x, 0.5, 1.5).clamp(max=1))
 
 
-def trivial_augment(x: Tensor) -> Tensor:
-    """Müller and Hutter, 2021: one of fourteen operations, at any strength."""
-    change = v2.TrivialAugmentWide(interpolation=InterpolationMode.BILINEAR)
-    return torch.stack([change(picture) for picture in x.contiguous()])
-
-
 ORDER = (warp, backdrop, amplitude_mix, band_slice, edges, clutter, random_conv, trivial_augment)
 STYLES: dict[str, Callable[[Tensor], Tensor]] = {style.__name__: style for style in ORDER}
 
 
 def restyle(x: Tensor, chances: Mapping[str, float]) -> Tensor:
-    """Each picture gets each of the named styles with its chance."""
-    x = x.clone()
+    """Normalised pictures -> the same. Each gets each of the named styles with its chance."""
+    x = unnormalise(x).clamp_(0, 1)
     for name, style in STYLES.items():
-        chosen = (torch.rand(len(x)) < chances.get(name, 0)).nonzero()[:, 0].to(x.device)
-        if len(chosen):
-            x[chosen] = style(x[chosen])
-    return x
+        change_some(x, torch.rand(len(x)) < chances.get(name, 0), style)
+    return normalise(x)
+
+
+def _grid(x: Tensor) -> Tensor:
+    identity = torch.eye(2, 3, device=x.device).expand(len(x), 2, 3)
+    return F.affine_grid(identity, list(x.shape), align_corners=False)
 
 
 def _uniform(like: Tensor, low: float, high: float) -> Tensor:

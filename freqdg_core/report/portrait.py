@@ -31,7 +31,11 @@ def portray(store: Store, run: Run, weights: Path) -> Portrait:
     from sklearn.manifold import TSNE
 
     data = TaskData(run, store.datasets(run))
-    model = build(run.settings, len(data.classes), len(run.task.sources))
+    with torch.random.fork_rng([]):
+        torch.manual_seed(run.seed)  # as training does, so that the masks start as they did
+        model = build(run.settings, len(data.classes), len(run.task.sources))
+    masks = [m.mask for m in model.modules() if isinstance(m, DFF) and m.mask is not None]
+    starts = [_weights(mask) for mask in masks]
     model.load_state_dict(load_file(weights))
     model.classifier = torch.nn.Identity()  # so that its outputs are features
     target = data.targets[run.task.targets[0]].sample(frac=1, random_state=0)
@@ -46,7 +50,6 @@ def portray(store: Store, run: Run, weights: Path) -> Portrait:
         kept = seen.setdefault(name, [])
         module.register_forward_hook(lambda _, inputs, out: kept.append(out.float().mean(1)))
 
-    masks = [m.mask for m in model.modules() if isinstance(m, DFF) and m.mask is not None]
     for i, mask in enumerate(masks):
         watch(f"mask{i}", mask)
     watch("maps", model.get_submodule("backbone.layer3"))
@@ -58,8 +61,14 @@ def portray(store: Store, run: Run, weights: Path) -> Portrait:
         layers = [arrays[f"mask{i}"][len(shown) :] for i in range(len(masks))]
         portrait["low_minus_high"] = np.array([low_minus_high(layer) for layer in layers])
         portrait["between_pictures"] = np.array([layer.std(0).mean() for layer in layers])
+        moves = [(_weights(m) - w).norm() / w.norm() for m, w in zip(masks, starts, strict=True)]
+        portrait["moved"] = torch.stack(moves).numpy()
     names = {"domains": unseen["domain"], "labels": shown["label"]}
     return portrait | {"points": points} | {k: np.array(v.tolist()) for k, v in names.items()}
+
+
+def _weights(module: torch.nn.Module) -> Tensor:
+    return torch.cat([weight.detach().flatten() for weight in module.parameters()])
 
 
 def low_minus_high(masks: np.ndarray) -> float:

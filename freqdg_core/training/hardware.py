@@ -1,6 +1,7 @@
 """The device at hand, and how to use it well."""
 
 import ctypes
+import gc
 import os
 import platform
 import shutil
@@ -56,6 +57,14 @@ def tune_process() -> None:
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, -1)
         libc.mallopt(fast_bins, 0)  # their slivers keep freed activations from joining up
+
+
+def tidy_up() -> None:
+    """Between runs on a GPU. torch compiles only eight networks in a process, unless reset."""
+    if torch.cuda.is_initialized():
+        torch.compiler.reset()
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def describe(device: torch.device) -> str:

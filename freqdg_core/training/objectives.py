@@ -15,7 +15,6 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from freqdg_core import contrib
 from freqdg_core.adversary import DomainClassifier, ramp
 from freqdg_core.bands import BANDS
-from freqdg_core.data.augment import normalise, unnormalise
 from freqdg_core.data.styles import STYLES, restyle
 from freqdg_core.errors import unknown
 from freqdg_core.resnet import ResNet
@@ -87,8 +86,9 @@ class MixStyle(ERM):
     def _after_stage(self, stage: nn.Module, inputs: tuple[Tensor], x: Tensor) -> Tensor:
         if not stage.training or torch.rand(()) < 0.5:
             return x
-        share = torch.distributions.Beta(0.1, 0.1).sample((len(x), 1, 1, 1)).to(x.device)
-        mixed = self.mix(x.float(), torch.randperm(len(x)).to(x.device), share)
+        share = torch.distributions.Beta(0.1, 0.1).sample((len(x), 1, 1, 1))
+        draws = (draw.to(x.device, non_blocking=True) for draw in (torch.randperm(len(x)), share))
+        mixed = self.mix(x.float(), *draws)
         return mixed.to(x.dtype, memory_format=torch.channels_last)
 
     @staticmethod
@@ -162,10 +162,9 @@ class Plus(ERM):
         with torch.autocast(x.device.type, enabled=False):
             if batch.progress < s.half_size:
                 x = F.avg_pool2d(x, 2, ceil_mode=True)
-            styled = normalise(restyle(unnormalise(x).clamp(0, 1), self.chances))
-        seen = [styled, x] if s.consistency else [styled]
-        features = self.features(torch.cat(seen))
-        loss = self.task_loss(features, batch.labels.repeat(len(seen)))
+            styled = restyle(x, self.chances)
+        features = self.features(torch.cat([styled, x]) if s.consistency else styled)
+        loss = self.task_loss(features, batch.labels.repeat(len(features) // len(x)))
         if s.consistency:
             changed, clean = self.classifier(features).float().log_softmax(1).chunk(2)
             apart = F.kl_div(changed, clean.detach(), reduction="batchmean", log_target=True)

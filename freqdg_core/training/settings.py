@@ -39,7 +39,7 @@ class Settings(Checked):
     alpha: Weight = 5.0
     filters: Literal["normalised", "printed", "none"] = "normalised"
     filter_input: Literal["normalised", "pixels"] = "normalised"
-    slice_scaling: Literal["none", "clip", "rescale"] = "none"
+    slice_scaling: Literal["none", "clip", "magnitude", "rescale"] = "none"
     view_batches: Literal["shared", "separate"] = "shared"
     test_statistics: Literal["all-views", "whole-pictures"] = "all-views"
     band_reduction: Literal["sum", "mean"] = "sum"

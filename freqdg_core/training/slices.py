@@ -16,6 +16,8 @@ def slices(x: Tensor, band: Tensor | None, s: Settings) -> tuple[Tensor, Tensor]
         if s.slice_scaling == "rescale":  # stretched to fill [0, 1]
             low, high = y.amin((2, 3, 4), keepdim=True), y.amax((2, 3, 4), keepdim=True)
             return normalise((y - low) / (high - low).clamp_min(1e-3))
+        if s.slice_scaling == "magnitude":  # what abs(ifft2(...)) gives
+            y = y.abs()
         if s.slice_scaling == "clip":
             return normalise((y if on_pixels else unnormalise(y)).clamp(0, 1))
         return normalise(y) if on_pixels else y

@@ -31,7 +31,7 @@ def main() -> None:
         print(json.dumps([kind, value]), file=answers, flush=True)
 
     threading.Thread(target=listen, daemon=True).start()
-    from freqdg_core.training.hardware import tune_process
+    from freqdg_core.training.hardware import tidy_up, tune_process
 
     tune_process()
     store = pickle.loads(jobs.get())  # from our parent, through a private pipe
@@ -48,6 +48,7 @@ def main() -> None:
             answer("failed", str(error))
         except Exception:
             answer("failed", traceback.format_exc())
+        tidy_up()
 
 
 if __name__ == "__main__":
