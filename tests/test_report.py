@@ -55,6 +55,17 @@ def test_published_records_become_tables_results_and_verdicts(project):
     assert effect["paper"] == pytest.approx(72.5 - 70.3)  # Sketch's, not the mean of four
     assert (effect["verdict"], effect["budget"]) == ("holds", "paper, fade start")
 
+    study = Study(profile="quick")
+    for row, score in (("ERM", 60), ("DFF, grafted", 58)):
+        plant(study, rows[row]["→ sketch"][0], 0, score)
+    publish(study)
+    both = claims.effects(Study()).loc["DFF beats ResNet on PACS"].set_index("budget")
+    assert both["verdict"].to_dict() == {
+        "paper, fade start": "holds",
+        "quick, graft start": "inconclusive",
+    }
+    assert both.loc["quick, graft start", ["paper", "ours"]].tolist() == pytest.approx([2.2, -2])
+
     edit(**{"recipes.dff.lr": 0.5})
     study = Study(profile="paper")
     plant(study, rows["ERM"]["→ sketch"][0], 0, 10)

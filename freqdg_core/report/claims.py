@@ -1,6 +1,7 @@
 """The papers' claims, each with a verdict computed from the published records."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,14 @@ from scipy import stats
 
 from freqdg_core.data.catalogue import PACS
 from freqdg_core.report.evidence import Evidence
-from freqdg_core.report.measures import Cell
+from freqdg_core.report.measures import Cell, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
+from freqdg_core.training.record import Record, read_record
 
 CHANCE = 100 / 7  # PACS has seven classes
+Row = dict[str, float | str]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Claim:
     worse: str
     columns: str = "→"
     pooled: bool = False  # the columns score the same networks, so a seed gives only one pair
+    printed_as: str | None = None  # the paper's name for `better`, if it is another
+    ablate_on: str = "reid"
 
 
 @dataclass(frozen=True)
@@ -41,20 +46,17 @@ class Pair:
         return (evidence.values(self.better) - worse).dropna().tolist()
 
 
+MASK_ROWS = ("dff-t2", "Instance, frequencies", "Task, frequencies")
 CLAIMS = (
     Claim("DFF beats ResNet on PACS", "dff-t9", "DFF", "ERM"),
+    Claim("DFF beats ResNet on PACS", "dff-t9", "DFF, grafted", "ERM", printed_as="DFF"),
     Claim("DFF beats FFC on PACS", "dff-t9", "DFF", "FFC"),
     Claim("DFF beats ResNet on Office-Home", "dff-t4", "DFF", "ERM"),
     Claim("DFF beats ResNet on unseen ReID sets", "dff-t1", "DFF", "Base", "mAP"),
     Claim("DFF beats FFC on unseen ReID sets", "dff-t1", "DFF", "FFC", "mAP"),
     Claim("DFF beats ResNet in supervised ReID", "dff-t14", "DFF", "Base", "M[AS] mAP"),
-    Claim(
-        "Instance masks beat task masks",
-        "dff-t2",
-        "Instance, frequencies",
-        "Task, frequencies",
-        "mAP",
-    ),
+    Claim("Instance masks beat task masks in ReID", *MASK_ROWS, "mAP"),
+    Claim("Instance masks beat task masks on PACS", *MASK_ROWS, ablate_on="pacs"),
     Claim(
         "ERM misses what single bands carry", "fd-f3", "Trained on the band", "ERM", r"F\d", True
     ),
@@ -66,7 +68,7 @@ CLAIMS = (
 )
 
 
-def judge(differences: list[float], paper: float) -> dict[str, float | str]:
+def judge(differences: list[float], paper: float) -> Row:
     """Every claim is that an effect is positive. `paper` is NaN where none is printed."""
     count, low, high = len(differences), np.nan, np.nan
     mean = float(np.mean(differences)) if count else np.nan
@@ -80,56 +82,66 @@ def judge(differences: list[float], paper: float) -> dict[str, float | str]:
 
 
 def effects(study: Study) -> pd.DataFrame:
-    """One row per claim, at the largest budget that has any pair for it."""
-    tables, rows = all_tables(study.params), {}
-    ranks = {"paper": -1, "half": 1}  # the largest budget first
-    budgets = dict(sorted(study.reference_evidence.items(), key=lambda b: ranks.get(b[0], 0)))
+    """A row for each claim, start and budget that has a pair, or else one that says so."""
+    tables = {on: all_tables(study.params, ablate_on=on) for on in ("reid", "pacs")}
+    found: dict[str, list[Row]] = {}
     for claim in CLAIMS:
-        better, worse = (tables[claim.table].rows.get(n, {}) for n in (claim.better, claim.worse))
-        names = [name for name in better if name in worse and re.search(claim.columns, name)]
-        printed = study.quoted(claim.table).reindex([claim.better, claim.worse], columns=names)
-        margins = -printed.replace("", np.nan).astype(float).diff().iloc[1]
-        groups = [names] if claim.pooled and names else [[name] for name in names]
-        pairs = [
-            Pair(
-                [measure for name in group for measure in better[name]],
-                [measure for name in group for measure in worse[name]],
-                margins[group].mean(),
-            )
-            for group in groups
-        ]
-        rows[claim.text] = _effect(pairs, budgets)
+        table = tables[claim.ablate_on][claim.table]
+        found.setdefault(claim.text, []).extend(_effects(study, _pairs(study, claim, table)))
 
     # "Every band carries class information" stands or falls with the paper's weakest band.
-    printed = study.quoted("fd-t1").astype(float)
+    printed, bands = study.quoted("fd-t1").astype(float), tables["reid"]["fd-t1"].rows
     band = printed.mean().idxmin()
-    pairs = [Pair(tables["fd-t1"].rows[d][band], None, printed[band][d] - CHANCE) for d in PACS]
-    rows["Even the weakest band beats chance"] = _effect(pairs, budgets)
-    rows["Masks favour low frequencies"] = _masks(study, list(budgets))
-    return pd.DataFrame(rows).T.infer_objects().rename_axis("Claim")
+    pairs = [Pair(bands[domain][band], None, printed[band][domain] - CHANCE) for domain in PACS]
+    found["Even the weakest band beats chance"] = _effects(study, pairs)
+    found["Masks favour low frequencies"] = [*_masks(study)] or [_row([], np.nan, "", [])]
+    rows = [
+        {"Claim": text, **row}
+        for text, every in found.items()
+        for row in [row for row in every if row["pairs"]] or every[:1]
+    ]
+    return pd.DataFrame(rows).set_index("Claim")
 
 
-def _effect(pairs: list[Pair], budgets: dict[str, Evidence]) -> dict[str, float | str]:
+def _pairs(study: Study, claim: Claim, table: Table) -> list[Pair]:
+    better, worse = (table.rows.get(name, {}) for name in (claim.better, claim.worse))
+    names = [name for name in better if name in worse and re.search(claim.columns, name)]
+    rows = [claim.printed_as or claim.better, claim.worse]
+    printed = study.quoted(claim.table).reindex(rows, columns=names)
+    margins = -printed.replace("", np.nan).astype(float).diff().iloc[1]
+    return [
+        Pair(
+            [measure for name in group for measure in better[name]],
+            [measure for name in group for measure in worse[name]],
+            margins[group].mean(),
+        )
+        for group in ([names] if claim.pooled and names else [[name] for name in names])
+    ]
+
+
+def _effects(study: Study, pairs: list[Pair]) -> list[Row]:
     """The paper's effect is taken over the same tasks as ours."""
-    for budget, evidence in budgets.items():
-        found = [(pair, value) for pair in pairs for value in pair.differences(evidence)]
-        if found:
+    rows = []
+    for budget, evidence in study.reference_evidence.items():
+        if found := [(pair, value) for pair in pairs for value in pair.differences(evidence)]:
             records = [r for pair, _ in found for r in evidence.records(pair.better[0]).values()]
-            settings = [record["run"]["settings"] for record in records]
-            starts = sorted({f"{s['start']} start" for s in settings if s["ratio"]})
             paper = float(np.mean([pair.printed for pair, _ in found]))
-            row = judge([value for _, value in found], paper)
-            return {**row, "budget": ", ".join([budget, *starts])}
-    return {**judge([], pd.Series([pair.printed for pair in pairs]).mean()), "budget": ""}
+            rows.append(_row([value for _, value in found], paper, budget, records))
+    return rows or [_row([], pd.Series([pair.printed for pair in pairs]).mean(), "", [])]
 
 
-def _masks(study: Study, budgets: list[str]) -> dict[str, float | str]:
+def _masks(study: Study) -> Iterator[Row]:
     """One value per trained network: its layers are not independent trials."""
-    for budget in budgets:
-        paths = sorted((study.reference / "records" / budget).glob("*_dff_seed*.npz"))
-        if values := [100 * float(np.load(path)["low_minus_high"].mean()) for path in paths]:
-            return {**judge(values, np.nan), "budget": budget}
-    return {**judge([], np.nan), "budget": ""}
+    for budget in study.reference_evidence:
+        if paths := sorted((study.reference / "records" / budget).glob("*_dff_seed*.npz")):
+            values = [100 * float(np.load(path)["low_minus_high"].mean()) for path in paths]
+            yield _row(values, np.nan, budget, [read_record(p.with_suffix(".json")) for p in paths])
+
+
+def _row(differences: list[float], paper: float, budget: str, records: Iterable[Record]) -> Row:
+    settings = [record["run"]["settings"] for record in records]
+    starts = sorted({f"{s['start']} start" for s in settings if s["ratio"]})
+    return {**judge(differences, paper), "budget": ", ".join([budget, *starts])}
 
 
 def verdicts(rows: pd.DataFrame) -> Sheet:

@@ -138,16 +138,21 @@ def tsne(portraits: Portraits, title: str) -> Figure:
 
 
 def effects(rows: pd.DataFrame) -> Figure:
-    figure, axes = panels(
-        1, 1, (9, 5), "Each claim's effect: the paper's, and ours with its 95% interval"
-    )
+    rows, title = rows[rows["pairs"] > 0], "Each measured effect, with its 95% interval"
+    if rows.empty:
+        return message(title, "No claim is measured.")
+    figure, axes = panels(1, 1, (10, 1.2 + 0.28 * len(rows)), title)
     ax, places = axes[0, 0], np.arange(len(rows))
     ax.axvline(0, color="black", linewidth=0.8)
     ax.hlines(places, rows["low"], rows["high"])
-    sns.scatterplot(x=rows["ours"], y=places, s=50, label="ours, published", ax=ax)
-    sns.scatterplot(x=rows["paper"], y=places, s=60, marker="X", label="paper, quoted", ax=ax)
-    ax.set_yticks(places, [f"{claim} ({row.verdict})" for claim, row in rows.iterrows()])
+    ax.plot(rows["ours"], places, "o", label="ours, published")
+    ax.plot(rows["paper"], places, "X", label="paper, quoted")
+    ax.set_yticks(places, rows.index + " (" + rows["budget"] + ")")
     ax.set(xlabel="percentage points", ylim=(len(rows) - 0.5, -0.5))
+    verdicts = ax.secondary_yaxis("right")
+    verdicts.set_yticks(places, rows["verdict"])
+    verdicts.tick_params(length=0)
+    ax.legend()
     return figure
 
 

@@ -9,13 +9,13 @@ from freqdg_core.training.cost import step_cost
 from freqdg_core.training.record import run_of
 
 
-def what_it_adds(study: Study, trial: str, subject: str = "plus") -> Sheet:
+def what_it_adds(study: Study, trial: str) -> Sheet:
     """A trial beside the one that it is `like`, at the `half` budget."""
-    table = all_tables(study.params)[f"{subject}-trials"]
+    table = all_tables(study.params)["plus-trials"]
     evidence = study.reference_evidence["half"]
     before, after = (
         pd.Series({name: evidence.values(cell).mean() for name, cell in table.rows[row].items()})
-        for row in (study.params.trials[subject][trial]["like"], trial)  # type: ignore[index]
+        for row in (study.params.trials["plus"][trial]["like"], trial)
     )
     rows = {
         "without": before.map("{:.1f}".format),
@@ -27,9 +27,9 @@ def what_it_adds(study: Study, trial: str, subject: str = "plus") -> Sheet:
 
 def accuracy_and_cost(study: Study, key: str, column: str) -> pd.DataFrame:
     """For each method and budget: one column of a table, and the passes that a run took."""
-    rows = []
+    rows, table = [], all_tables(study.params)[key]
     for budget, evidence in study.reference_evidence.items():
-        for method, cells in all_tables(study.params)[key].rows.items():
+        for method, cells in table.rows.items():
             values = evidence.values(cells[column])
             records = [r for measure in cells[column] for r in evidence.records(measure).values()]
             passes = [r["results"]["last"]["step"] * step_cost(run_of(r).settings) for r in records]

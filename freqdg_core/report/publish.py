@@ -37,7 +37,9 @@ def publish(study: Study) -> list[str]:
     earlier = {r["name"]: r for r in published_records(study.reference).get(params.profile, [])}
     fresh = {name: item for name, item in newest.items() if item[1] != earlier.get(name)}
     Evidence((earlier | {name: record for name, (_, record) in fresh.items()}).values())  # checks
-    portrayed = {run.name for run in study.possible(list(pair(study.spec("dff-t9")).values()))}
+    held_out = study.spec("dff-t9")
+    masked = [measure for measure in held_out.measures if measure.method == "dff"]
+    portrayed = {run.name for run in study.possible([*masked, *pair(held_out).values()])}
     for name, (path, record) in fresh.items():
         arrays = folder / f"{name}.npz"
         arrays.unlink(missing_ok=True)
