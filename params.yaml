@@ -28,7 +28,7 @@ recipes:
   dff:  # leave-one-out PACS
     optimizer: sgd
     lr: 0.001
-    new_lr_scale: 10
+    new_lr_scale: 10  # at 1, the masks stay as they were drawn
     weight_decay: 0.0001
     schedule: step
     milestones: [0.8]
@@ -259,6 +259,7 @@ trials:
     frozen-bn: {like: edges, frozen_bn: true}
     amplitude: {like: frozen-bn, amplitude_mix: 0.4}
     spectral: {like: amplitude, band_slice: 0.15}
+    graft: {like: spectral, ratio: 0.5, start: graft}
     warp: {like: frozen-bn, warp: 0.7}
     clutter: {like: frozen-bn, clutter: 0.3}
     consistency: {like: frozen-bn, consistency: 3, batch: 16}
@@ -270,11 +271,9 @@ trials:
     all-styles: {like: faster, warp: 0.4, clutter: 0.2, backdrop: 0.25, amplitude_mix: 0.3, band_slice: 0.1}
     long: {like: spectral, steps: 1500, checkpoint: last}
     long-slower: {like: long, lr: 0.00003}
-    long-live-bn: {like: long, frozen_bn: false}
     long-styles: {like: long, warp: 0.4, clutter: 0.2, backdrop: 0.25}
     long-consistency: {like: long, consistency: 3, batch: 16}
     long-balanced: {like: long, balanced: true, label_smoothing: 0.1}
-    long-anchor: {like: long, anchor: 2}
     longest: {like: long, steps: 6000}
   plus-schedule:  # from three sources, at about equal cost
     slower: {amplitude_mix: 0, band_slice: 0, checkpoint: best, score_shifts: true, size: [224, 224], steps: 200}

@@ -133,7 +133,7 @@ def _effects(study: Study, pairs: list[Pair]) -> list[Row]:
 def _masks(study: Study) -> Iterator[Row]:
     """One value per trained network: its layers are not independent trials."""
     for budget in study.reference_evidence:
-        if paths := sorted((study.reference / "records" / budget).glob("*_dff_seed*.npz")):
+        if paths := sorted((study.reference / "records" / budget).glob("pacs_to-*_dff_seed*.npz")):
             values = [100 * float(np.load(path)["low_minus_high"].mean()) for path in paths]
             yield _row(values, np.nan, budget, [read_record(p.with_suffix(".json")) for p in paths])
 

@@ -38,7 +38,8 @@ def publish(study: Study) -> list[str]:
     fresh = {name: item for name, item in newest.items() if item[1] != earlier.get(name)}
     Evidence((earlier | {name: record for name, (_, record) in fresh.items()}).values())  # checks
     held_out = study.spec("dff-t9")
-    masked = [measure for measure in held_out.measures if measure.method == "dff"]
+    trials = study.tables["dff-trials"].measures if "dff-trials" in study.tables else []
+    masked = [measure for measure in (*held_out.measures, *trials) if measure.method == "dff"]
     portrayed = {run.name for run in study.possible([*masked, *pair(held_out).values()])}
     for name, (path, record) in fresh.items():
         arrays = folder / f"{name}.npz"
