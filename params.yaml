@@ -218,6 +218,8 @@ trials:
     clip: {like: first, filter_input: pixels, slice_scaling: clip}
     whole-statistics: {like: first, test_statistics: whole-pictures}
     mean-consistency: {like: first, band_reduction: mean}
+    magnitude: {like: first, filter_input: pixels, slice_scaling: magnitude}
+    separate: {like: first, view_batches: separate}
     long: {like: first, methods: [erm, fd], epochs: 15, evaluations: 3, score_bands: false}
     long-rescale: {like: long, slice_scaling: rescale}
     long-pixels: {like: long, filter_input: pixels}

@@ -12,6 +12,7 @@ from freqdg_core.errors import FreqdgError
 from freqdg_core.project import Project
 from freqdg_core.report import claims, figures, gains
 from freqdg_core.report.evidence import published_records
+from freqdg_core.report.portrait import portray
 from freqdg_core.report.publish import publish, results_csv
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
@@ -204,3 +205,11 @@ def test_gains_and_costs_come_from_the_records(project):
     assert cells["photo → cartoon"].tolist() == ["30.0", "41.5", "+11.5"]
     costs = gains.accuracy_and_cost(Study(), "plus-leave-one-out", "→ sketch")
     assert costs.to_numpy().tolist() == [["ERM", "half", 6 * 32 / 4, 60]]
+
+
+@pytest.mark.parametrize(("scale", "learns"), [(1e-9, False), (10, True)])
+def test_a_portrait_measures_masks_from_where_training_started_them(scale, learns, project):
+    store, run = first_run("dff-t9", "dff", new_lr_scale=scale)
+    store.complete(run)
+    moved = portray(store, run, store.weights(run))["moved"]
+    assert moved.min() > 1e-3 if learns else moved.max() < 1e-6

@@ -10,9 +10,11 @@ from torch import Tensor
 
 from freqdg_core.dff import DFF
 from freqdg_core.report.measures import Measure, Table
+from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.training.evaluation import outputs
 from freqdg_core.training.objectives import build
+from freqdg_core.training.record import read_record, run_of
 from freqdg_core.training.settings import Run
 from freqdg_core.training.store import Store
 from freqdg_core.training.task import TaskData
@@ -85,6 +87,21 @@ def my_portraits(study: Study) -> dict[str, Portrait]:
         return {}
     store = study.store
     return {name: portray(store, run, store.weights(run)) for name, (run,) in runs.items()}
+
+
+def mask_summary(study: Study, budget: str, pattern: str) -> Sheet:
+    """Means over the masks of each published DFF network whose name matches."""
+    columns = {
+        "moved": "Weights moved, of their first size",
+        "between_pictures": "Spread between pictures",
+        "low_minus_high": "Low minus high frequencies",
+    }
+    rows = {}
+    for path in sorted((study.reference / "records" / budget).glob(f"{pattern}_dff_seed*.npz")):
+        run, arrays = run_of(read_record(path.with_suffix(".json"))), np.load(path)
+        name = f"{run.task.protocol} → {run.task.targets[0]}, seed {run.seed}"
+        rows[name] = {title: f"{arrays[key].mean():.2f}" for key, title in columns.items()}
+    return Sheet(f"Published, {budget}: the mean mask of each network", pd.DataFrame(rows).T)
 
 
 def published_portraits(study: Study, budget: str) -> dict[str, Portrait]:
