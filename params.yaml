@@ -220,17 +220,6 @@ trials:
     mean-consistency: {like: first, band_reduction: mean}
     magnitude: {like: first, filter_input: pixels, slice_scaling: magnitude}
     separate: {like: first, view_batches: separate}
-    long: {like: first, methods: [erm, fd], epochs: 15, evaluations: 3, score_bands: false}
-    long-rescale: {like: long, slice_scaling: rescale}
-    long-pixels: {like: long, filter_input: pixels}
-    long-clip: {like: long-pixels, slice_scaling: clip}
-    long-magnitude: {like: long-pixels, slice_scaling: magnitude}
-    long-printed: {like: long, filters: printed}
-    long-statistics: {like: long, test_statistics: whole-pictures}
-    long-mean: {like: long, band_reduction: mean}
-    long-hue: {like: long, methods: [erm, fd], hue: 0.4}
-    all-bands: {like: long, bands_per_step: all, epochs: 5}
-    all-bands-separate: {like: all-bands, view_batches: separate}
   dff:
     first: {methods: [erm, dff]}
     faster: {like: first, methods: [erm, dff], lr: 0.004}
@@ -271,12 +260,6 @@ trials:
     faster: {like: frozen-bn, lr: 0.0003, new_lr_scale: 3}
     averaged: {like: faster, averaging: 0.99}
     all-styles: {like: faster, warp: 0.4, clutter: 0.2, backdrop: 0.25, amplitude_mix: 0.3, band_slice: 0.1}
-    long: {like: spectral, steps: 1500, checkpoint: last}
-    long-slower: {like: long, lr: 0.00003}
-    long-styles: {like: long, warp: 0.4, clutter: 0.2, backdrop: 0.25}
-    long-consistency: {like: long, consistency: 3, batch: 16}
-    long-balanced: {like: long, balanced: true, label_smoothing: 0.1}
-    longest: {like: long, steps: 6000}
   plus-schedule:  # from three sources, at about equal cost
     slower: {amplitude_mix: 0, band_slice: 0, checkpoint: best, score_shifts: true, size: [224, 224], steps: 200}
     slower-live-bn: {like: slower, frozen_bn: false}
