@@ -157,16 +157,18 @@ def effects(rows: pd.DataFrame) -> Figure:
 
 
 def costs(tasks: Mapping[str, pd.DataFrame], title: str) -> Figure:
-    """A panel for each table of `gains.accuracy_and_cost`. A line joins a method's budgets."""
-    figure, axes = panels(1, len(tasks), (4.5 * len(tasks) + 1, 3.4), title)
+    """A panel for each table of `gains.accuracy_and_cost`."""
+    figure, axes = panels(1, len(tasks), (4.5 * len(tasks), 3.4), title)
     methods = list(dict.fromkeys(name for rows in tasks.values() for name in rows["method"]))
-    marks = {"hue": "method", "hue_order": methods, "style": "method", "style_order": methods}
+    marks = {"hue": "method", "hue_order": methods, "s": 90, "legend": False}
     for ax, (task, rows) in zip(axes[0], tasks.items(), strict=True):
-        look = {"markers": True, "dashes": False, "markersize": 9, "legend": ax is axes[0, -1]}
-        sns.lineplot(rows, x="passes", y="accuracy", ax=ax, **marks, **look)
-        ax.set(title=task, ylabel="accuracy (%)", xscale="log")
+        sns.scatterplot(rows, x="passes", y="accuracy", ax=ax, **marks)
+        for row in rows.to_dict("records"):
+            text, place = f"{row['method']}, {row['budget']}", (row["passes"], row["accuracy"])
+            ax.annotate(text, place, (0, 8), textcoords="offset points", ha="center")
+        ax.margins(y=0.2)
+        ax.set(title=task, ylabel="accuracy (%)", xlim=(0, 1.25 * rows["passes"].max()))
         ax.set_xlabel("training cost, in passes of a picture through ResNet-18")
-    sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False)
     return figure
 
 
