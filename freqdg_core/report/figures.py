@@ -168,7 +168,7 @@ def costs(tasks: Mapping[str, pd.DataFrame], title: str) -> Figure:
             ax.annotate(text, place, (0, 8), textcoords="offset points", ha="center")
         ax.margins(y=0.2)
         ax.set(title=task, ylabel="accuracy (%)", xlim=(0, 1.25 * rows["passes"].max()))
-        ax.set_xlabel("training cost, in passes of a picture through ResNet-18")
+        ax.set_xlabel("passes of a picture through ResNet-18")
     return figure
 
 
