@@ -220,6 +220,7 @@ trials:
     mean-consistency: {like: first, band_reduction: mean}
     magnitude: {like: first, filter_input: pixels, slice_scaling: magnitude}
     separate: {like: first, view_batches: separate}
+    textbook: {like: first, filters: textbook, filter_input: pixels, slice_scaling: magnitude-rescale}
   dff:
     first: {methods: [erm, dff]}
     faster: {like: first, methods: [erm, dff], lr: 0.004}

@@ -38,6 +38,15 @@ class BandDecomposition(nn.Module):
         return passed.to(x.dtype), (exact - passed).to(x.dtype)  # Eqs. 1 and 3
 
 
+class TextbookDecomposition(BandDecomposition):
+    """Gonzalez and Woods's Gaussian band-pass filters. Only one centred on 0 keeps the mean."""
+
+    def response(self, radius: Tensor) -> Tensor:
+        radius = radius.clamp_min(1e-6)
+        offsets = [(radius - centre**2 / radius) / width for centre, width in self.bands]
+        return (-torch.stack(offsets).square()).exp()
+
+
 def frequencies(x: Tensor) -> Tensor:
     """The radius of each bin of `rfft2(x)`, in cycles per pixel: (H, W/2 + 1)."""
     down = torch.fft.fftfreq(x.shape[-2], dtype=x.dtype, device=x.device)

@@ -13,6 +13,7 @@ from torch import nn
 
 from freqdg_core import DFF, FFC, BandDecomposition, dff_resnet, fade, graft, transforms
 from freqdg_core.adversary import DomainClassifier, ramp, reverse_gradient
+from freqdg_core.bands import TextbookDecomposition
 from freqdg_core.bench.baseline import plain
 from freqdg_core.ffc import Grafted
 from freqdg_core.inference import freeze
@@ -250,6 +251,17 @@ def test_bands_match_numpy(size, normalised):
     if normalised:
         torch.testing.assert_close(passed.sum(0), x)  # Eq. 4
         torch.testing.assert_close(stopped.sum(0) / 5, x)  # Eq. 5
+
+
+def test_textbook_filters_pass_their_centres_and_only_the_first_keeps_the_mean():
+    decompose = TextbookDecomposition()
+    for k, (centre, width) in enumerate(decompose.bands):
+        # The roots of r^2 - centre^2 = ±r width, where the gain is 1/e.
+        upper = (width + np.hypot(width, 2 * centre)) / 2
+        radii = torch.tensor([centre, upper, upper - width if centre else upper])
+        assert decompose.response(radii)[k].tolist() == pytest.approx([1, 1 / np.e, 1 / np.e], 1e-5)
+    passed, _ = decompose(torch.ones(1, 1, 9, 8))
+    assert passed.mean((1, 2, 3, 4)).tolist() == pytest.approx([1, 0, 0, 0, 0, 0], abs=1e-6)
 
 
 def test_sampled_bands_gradients_and_bf16():

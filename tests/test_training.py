@@ -5,11 +5,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from conftest import edit, first_run, stop_at
 from safetensors.torch import load_file
 
+from freqdg_core.bands import BandDecomposition
+from freqdg_core.data.augment import normalise, unnormalise
 from freqdg_core.data.catalogue import Shelf
 from freqdg_core.errors import FreqdgError
 from freqdg_core.report.study import Study
@@ -19,7 +22,7 @@ from freqdg_core.training.metric_losses import MetricLosses
 from freqdg_core.training.networks import backbone
 from freqdg_core.training.objectives import EFDMix, MixStyle
 from freqdg_core.training.settings import Settings
-from freqdg_core.training.slices import views
+from freqdg_core.training.slices import one_band, views
 from freqdg_core.training.store import CHECKPOINT, Store
 from freqdg_core.training.task import TaskData
 from freqdg_core.training.trainer import Trainer, lr_factor
@@ -215,6 +218,24 @@ def test_views_and_the_control():
     assert all(
         torch.equal(side, x.expand(7, *x.shape)) for side in views(x, Settings(filters="none"))
     )
+
+
+@pytest.mark.parametrize(
+    ("scaling", "expected"),
+    [
+        ("none", lambda y: y),
+        ("clip", lambda y: y.clip(0, 1)),
+        ("magnitude", abs),
+        ("rescale", lambda y: (y - y.min()) / np.ptp(y)),
+        ("magnitude-rescale", lambda y: (abs(y) - abs(y).min()) / np.ptp(abs(y))),
+    ],
+)
+def test_each_scaling_of_a_slice(scaling, expected):
+    pixels = torch.rand(2, 3, 32, 32)
+    settings = Settings(filter_input="pixels", slice_scaling=scaling)
+    ours = unnormalise(one_band(normalise(pixels), 6, settings))
+    for found, raw in zip(ours, BandDecomposition()(pixels)[0][5], strict=True):
+        np.testing.assert_allclose(found, expected(raw.numpy()), atol=1e-5)
 
 
 def test_style_mixing_takes_the_other_pictures_statistics():

@@ -4,6 +4,7 @@ Crop, shift and flip are one resampling; every change of colour is one 3x3 matri
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -33,6 +34,14 @@ def _statistics(like: Tensor) -> Tensor:
 def as_input(pictures: Tensor) -> Tensor:
     """uint8 (N, H, W, 3) -> normalised (N, 3, H, W), with no augmentation."""
     return normalise(pictures.permute(0, 3, 1, 2) / 255)
+
+
+def change_some(x: Tensor, chosen: Tensor, change: Callable[..., Tensor], *draws: Tensor) -> None:
+    """In place. `chosen` and `draws` are on the CPU, with a row for each picture."""
+    if chosen.any():
+        parts = (chosen.nonzero()[:, 0], *[draw[chosen] for draw in draws])
+        rows, *theirs = (part.to(x.device, non_blocking=True) for part in parts)
+        x[rows] = change(x[rows], *theirs)
 
 
 @dataclass(frozen=True)

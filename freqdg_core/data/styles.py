@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from freqdg_core.bands import BANDS, BandDecomposition, frequencies
-from freqdg_core.data.augment import normalise, unnormalise
-from freqdg_core.data.trivial_augment import change_some, trivial_augment
+from freqdg_core.data.augment import change_some, normalise, unnormalise
+from freqdg_core.data.trivial_augment import trivial_augment
 
 
 def warp(x: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms.v2 import functional as V
 
+from freqdg_core.data.augment import change_some
+
 MOVES = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
 # Pictures and their strengths, (N, 1, 1, 1) in [-1, 1] -> pictures.
 RECOLOURINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -40,14 +42,6 @@ def operate(x: Tensor, operations: Tensor, strengths: Tensor) -> Tensor:
     for i, recolour in enumerate(RECOLOURINGS.values(), len(MOVES)):
         change_some(x, operations == i, recolour, strengths.view(-1, 1, 1, 1))
     return x
-
-
-def change_some(x: Tensor, chosen: Tensor, change: Callable[..., Tensor], *draws: Tensor) -> None:
-    """In place. `chosen` and `draws` are on the CPU, with a row for each picture."""
-    if chosen.any():
-        parts = (chosen.nonzero()[:, 0], *[draw[chosen] for draw in draws])
-        rows, *theirs = (part.to(x.device, non_blocking=True) for part in parts)
-        x[rows] = change(x[rows], *theirs)
 
 
 def _matrices(operations: Tensor, strengths: Tensor, h: int, w: int) -> Tensor:

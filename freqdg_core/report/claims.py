@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from freqdg_core.data.catalogue import PACS
-from freqdg_core.report.evidence import Evidence
+from freqdg_core.report.evidence import Evidence, published_arrays
 from freqdg_core.report.measures import Cell, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
-from freqdg_core.training.record import Record, read_record
+from freqdg_core.training.record import Record
 
 CHANCE = 100 / 7  # PACS has seven classes
 Row = dict[str, float | str]
@@ -84,22 +84,24 @@ def judge(differences: list[float], paper: float) -> Row:
 def effects(study: Study) -> pd.DataFrame:
     """A row for each claim, start and budget that has a pair, or else one that says so."""
     tables = {on: all_tables(study.params, ablate_on=on) for on in ("reid", "pacs")}
-    found: dict[str, list[Row]] = {}
+    readings: dict[str, list[list[Pair]]] = {}
     for claim in CLAIMS:
         table = tables[claim.ablate_on][claim.table]
-        found.setdefault(claim.text, []).extend(_effects(study, _pairs(study, claim, table)))
+        readings.setdefault(claim.text, []).append(_pairs(study, claim, table))
 
     # "Every band carries class information" stands or falls with the paper's weakest band.
     printed, bands = study.quoted("fd-t1").astype(float), tables["reid"]["fd-t1"].rows
     band = printed.mean().idxmin()
     pairs = [Pair(bands[domain][band], None, printed[band][domain] - CHANCE) for domain in PACS]
-    found["Even the weakest band beats chance"] = _effects(study, pairs)
-    found["Masks favour low frequencies"] = [*_masks(study)] or [_row([], np.nan, "", [])]
-    rows = [
-        {"Claim": text, **row}
-        for text, every in found.items()
-        for row in [row for row in every if row["pairs"]] or every[:1]
-    ]
+    readings["Even the weakest band beats chance"] = [pairs]
+
+    found = {
+        text: [row for pairs in each for row in _effects(study, pairs)]
+        or [_row([], pd.Series([pair.printed for pair in each[0]]).mean())]
+        for text, each in readings.items()
+    }
+    found["Masks favour low frequencies"] = [*_masks(study)] or [_row([], np.nan)]
+    rows = [{"Claim": text, **row} for text, each in found.items() for row in each]
     return pd.DataFrame(rows).set_index("Claim")
 
 
@@ -119,26 +121,26 @@ def _pairs(study: Study, claim: Claim, table: Table) -> list[Pair]:
     ]
 
 
-def _effects(study: Study, pairs: list[Pair]) -> list[Row]:
+def _effects(study: Study, pairs: list[Pair]) -> Iterator[Row]:
     """The paper's effect is taken over the same tasks as ours."""
-    rows = []
     for budget, evidence in study.reference_evidence.items():
         if found := [(pair, value) for pair in pairs for value in pair.differences(evidence)]:
             records = [r for pair, _ in found for r in evidence.records(pair.better[0]).values()]
             paper = float(np.mean([pair.printed for pair, _ in found]))
-            rows.append(_row([value for _, value in found], paper, budget, records))
-    return rows or [_row([], pd.Series([pair.printed for pair in pairs]).mean(), "", [])]
+            yield _row([value for _, value in found], paper, budget, records)
 
 
 def _masks(study: Study) -> Iterator[Row]:
     """One value per trained network: its layers are not independent trials."""
     for budget in study.reference_evidence:
-        if paths := sorted((study.reference / "records" / budget).glob("pacs_to-*_dff_seed*.npz")):
-            values = [100 * float(np.load(path)["low_minus_high"].mean()) for path in paths]
-            yield _row(values, np.nan, budget, [read_record(p.with_suffix(".json")) for p in paths])
+        if found := published_arrays(study.reference, budget, "pacs_to-*_dff_seed*"):
+            values = [100 * float(arrays["low_minus_high"].mean()) for _, arrays in found]
+            yield _row(values, np.nan, budget, [record for record, _ in found])
 
 
-def _row(differences: list[float], paper: float, budget: str, records: Iterable[Record]) -> Row:
+def _row(
+    differences: list[float], paper: float, budget: str = "", records: Iterable[Record] = ()
+) -> Row:
     settings = [record["run"]["settings"] for record in records]
     starts = sorted({f"{s['start']} start" for s in settings if s["ratio"]})
     return {**judge(differences, paper), "budget": ", ".join([budget, *starts])}

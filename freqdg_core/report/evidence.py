@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from freqdg_core.data.catalogue import CATALOGUE
@@ -94,3 +95,11 @@ def published_records(reference: Path) -> dict[str, list[Record]]:
         folder.name: [read_record(path) for path in sorted(folder.glob("*.json"))]
         for folder in sorted((reference / "records").glob("*/"))
     }
+
+
+def published_arrays(
+    reference: Path, budget: str, pattern: str
+) -> list[tuple[Record, dict[str, np.ndarray]]]:
+    """The portraits whose runs' names match, each with its record."""
+    paths = sorted((reference / "records" / budget).glob(f"{pattern}.npz"))
+    return [(read_record(path.with_suffix(".json")), dict(np.load(path))) for path in paths]

@@ -9,12 +9,13 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from freqdg_core.dff import DFF
+from freqdg_core.report.evidence import published_arrays
 from freqdg_core.report.measures import Measure, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.training.evaluation import outputs
 from freqdg_core.training.objectives import build
-from freqdg_core.training.record import read_record, run_of
+from freqdg_core.training.record import run_of
 from freqdg_core.training.settings import Run
 from freqdg_core.training.store import Store
 from freqdg_core.training.task import TaskData
@@ -97,14 +98,17 @@ def mask_summary(study: Study, budget: str, pattern: str) -> Sheet:
         "low_minus_high": "Low minus high frequencies",
     }
     rows = {}
-    for path in sorted((study.reference / "records" / budget).glob(f"{pattern}_dff_seed*.npz")):
-        run, arrays = run_of(read_record(path.with_suffix(".json"))), np.load(path)
+    for record, arrays in published_arrays(study.reference, budget, f"{pattern}_dff_seed*"):
+        run = run_of(record)
         name = f"{run.task.protocol} → {run.task.targets[0]}, seed {run.seed}"
-        rows[name] = {title: f"{arrays[key].mean():.2f}" for key, title in columns.items()}
+        rows[name] = {
+            title: f"{arrays[key].mean():.2f}" if key in arrays else "not measured"
+            for key, title in columns.items()
+        }
     return Sheet(f"Published, {budget}: the mean mask of each network", pd.DataFrame(rows).T)
 
 
 def published_portraits(study: Study, budget: str) -> dict[str, Portrait]:
-    folder = study.reference / "records" / budget
-    names = {name: f"pacs_to-sketch_{name.lower()}_seed0.npz" for name in ("ERM", "DFF")}
-    return {name: dict(np.load(folder / file)) for name, file in names.items()}
+    found = published_arrays(study.reference, budget, "pacs_to-sketch_*_seed0")
+    by_method = {record["run"]["method"].upper(): arrays for record, arrays in found}
+    return {name: by_method[name] for name in ("ERM", "DFF")}

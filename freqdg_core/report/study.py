@@ -94,8 +94,10 @@ class Study(Project):
             for measure in (self.spec(item).measures if isinstance(item, str) else [item])
         ]
         runs = self.possible(measures)
-        if self.params.active.more_seeds:
-            self._check_more_seeds()
+        for name in self.params.active.more_seeds:
+            if name not in self._families:
+                cause = unknown("run", name, self._families)
+                raise FreqdgError(f"params.yaml: more_seeds: {cause}")
         if patterns := self.params.only:
             names = [run.name for run in self.possible(self.every_measure)]
             for pattern in patterns:
@@ -104,13 +106,11 @@ class Study(Project):
             runs = [run for run in runs if any(fnmatchcase(run.name, p) for p in patterns)]
         return sorted(runs, key=lambda r: r.method not in MAIN_METHODS or bool(r.settings.band))
 
-    def _check_more_seeds(self) -> None:
+    @cached_property
+    def _families(self) -> list[str]:
         # PACS's names stay valid while an own folder takes its place.
         pacs = [m for table in all_tables(self.params).values() for m in table.measures]
-        known = sorted({self.run(measure, 0).family for measure in pacs + self.every_measure})
-        for name in self.params.active.more_seeds:
-            if name not in known:
-                raise FreqdgError(f"params.yaml: more_seeds: {unknown('run', name, known)}")
+        return sorted({self.run(measure, 0).family for measure in pacs + self.every_measure})
 
     @property
     def usual(self) -> list[str]:

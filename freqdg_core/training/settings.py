@@ -37,9 +37,9 @@ class Settings(Checked):
     reversal: Weight = 0.0
     # FD
     alpha: Weight = 5.0
-    filters: Literal["normalised", "printed", "none"] = "normalised"
+    filters: Literal["normalised", "printed", "textbook", "none"] = "normalised"
     filter_input: Literal["normalised", "pixels"] = "normalised"
-    slice_scaling: Literal["none", "clip", "magnitude", "rescale"] = "none"
+    slice_scaling: Literal["none", "clip", "magnitude", "rescale", "magnitude-rescale"] = "none"
     view_batches: Literal["shared", "separate"] = "shared"
     test_statistics: Literal["all-views", "whole-pictures"] = "all-views"
     band_reduction: Literal["sum", "mean"] = "sum"

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from freqdg_core.bands import BANDS, BandDecomposition
+from freqdg_core.bands import BANDS, BandDecomposition, TextbookDecomposition
 from freqdg_core.data.augment import normalise, unnormalise
 from freqdg_core.training.settings import Settings
 
@@ -13,16 +13,17 @@ def slices(x: Tensor, band: Tensor | None, s: Settings) -> tuple[Tensor, Tensor]
     on_pixels = s.filter_input == "pixels"
 
     def finish(y: Tensor) -> Tensor:
-        if s.slice_scaling == "rescale":  # stretched to fill [0, 1]
+        if s.slice_scaling.startswith("magnitude"):  # what abs(ifft2(...)) gives
+            y = y.abs()
+        if s.slice_scaling.endswith("rescale"):  # stretched to fill [0, 1]
             low, high = y.amin((2, 3, 4), keepdim=True), y.amax((2, 3, 4), keepdim=True)
             return normalise((y - low) / (high - low).clamp_min(1e-3))
-        if s.slice_scaling == "magnitude":  # what abs(ifft2(...)) gives
-            y = y.abs()
         if s.slice_scaling == "clip":
             return normalise((y if on_pixels else unnormalise(y)).clamp(0, 1))
         return normalise(y) if on_pixels else y
 
-    decompose = BandDecomposition(normalised=s.filters != "printed")
+    shape = TextbookDecomposition if s.filters == "textbook" else BandDecomposition
+    decompose = shape(normalised=s.filters != "printed")
     passed, stopped = decompose(unnormalise(x) if on_pixels else x, band)
     return finish(passed), finish(stopped)
 
