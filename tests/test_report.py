@@ -12,6 +12,7 @@ from freqdg_core.errors import FreqdgError
 from freqdg_core.project import Project
 from freqdg_core.report import claims, figures, gains
 from freqdg_core.report.evidence import published_records
+from freqdg_core.report.latex import to_latex
 from freqdg_core.report.portrait import portray
 from freqdg_core.report.publish import publish, results_csv
 from freqdg_core.report.sheet import Sheet
@@ -154,6 +155,14 @@ def test_names_stay_text(tmp_path):
     assert r"\textbackslash{}input\{a\}\_\%" in (tmp_path / "t.tex").read_text()
     assert r"a\|b" in (tmp_path / "t.md").read_text()
     assert "&lt;b&gt;<span>$</span>x" in sheet._repr_html_()
+
+
+def test_a_wide_latex_table_goes_on_below_with_every_cell_under_its_origin():
+    rows = pd.MultiIndex.from_tuples([("Quoted", "a"), ("Quoted", "b"), ("Ours", "a")])
+    latex = to_latex("t", pd.DataFrame(np.arange(30).reshape(3, 10), rows), [])
+    first, second = latex.split(r"\begin{tabular}{lrrrrr}")[1:]
+    assert "b & 10 & 11 & 12 & 13 & 14 \\\\\n\\midrule\n\\emph{Ours}" in first
+    assert "\\emph{Ours} \\\\\na & 25 & 26 & 27 & 28 & 29 " in second
 
 
 def test_every_committed_record_is_in_a_table_with_todays_settings():

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from freqdg_core.files import write_bytes
-from freqdg_core.report.text import for_latex, for_markdown, to_csv
+from freqdg_core.report.latex import to_latex
+from freqdg_core.report.text import for_markdown, to_csv
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,17 +36,7 @@ class Sheet:
             markdown.to_markdown(index=False, disable_numparse=True),
             *map(for_markdown, self.notes),
         ]
-        levels = self.cells.index.nlevels
-        rows = [" & ".join(map(for_latex, row)) + r" \\" for row in [flat.columns, *flat.values]]
-        latex = [
-            r"\begin{table}",
-            rf"\caption{{{for_latex(self.title)}}}",
-            rf"\begin{{tabular}}{{{'l' * levels}{'r' * self.cells.shape[1]}}}",
-            *[r"\toprule", rows[0], r"\midrule", *rows[1:], r"\bottomrule", r"\end{tabular}"],
-            *[rf"\par{{\footnotesize {for_latex(note)}}}" for note in self.notes],
-            r"\end{table}",
-        ]
         write_bytes(stem.with_suffix(".csv"), to_csv(flat).encode("utf-8-sig"))
         write_bytes(stem.with_suffix(".md"), ("\n\n".join(blocks) + "\n").encode())
-        write_bytes(stem.with_suffix(".tex"), ("\n".join(latex) + "\n").encode())
+        write_bytes(stem.with_suffix(".tex"), to_latex(self.title, self.cells, self.notes).encode())
         return self
