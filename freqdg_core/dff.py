@@ -1,6 +1,6 @@
 """Deep Frequency Filtering (Lin et al., 2023): a learned mask on a feature map's spectrum."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 import torch.nn.functional as F
@@ -28,7 +28,7 @@ class DFF(nn.Module):
     ) -> None:
         super().__init__()
         check_choice("mask", mask, list(MASKS))
-        check_choice("transform", transform, ["fft", "fft-chw", "haar", "db3", "none"])
+        check_choice("transform", transform, list(get_args(Transform)))
         check_choice("mask_on", mask_on, ["embedded", "raw"])
         if mask == "none" and mask_on == "raw":
             raise ValueError('mask_on="raw" needs a mask')

@@ -5,12 +5,16 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from conftest import ROOT, edit, first_run
+from safetensors.torch import load_file
 from scipy import stats
 
+from freqdg_core.data.augment import as_input
 from freqdg_core.errors import FreqdgError
 from freqdg_core.project import Project
 from freqdg_core.report import claims, figures, gains
+from freqdg_core.report.adaptation import adapted_scores
 from freqdg_core.report.evidence import published_records
 from freqdg_core.report.latex import to_latex
 from freqdg_core.report.portrait import portray
@@ -18,8 +22,10 @@ from freqdg_core.report.publish import publish, results_csv
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
+from freqdg_core.training.objectives import build
 from freqdg_core.training.params import read_params
-from freqdg_core.training.record import run_of
+from freqdg_core.training.record import chosen_scores, run_of
+from freqdg_core.training.task import TaskData
 
 
 def plant(study, measure, seed, best, **settings):
@@ -222,3 +228,25 @@ def test_a_portrait_measures_masks_from_where_training_started_them(scale, learn
     store.complete(run)
     moved = portray(store, run, store.weights(run))["moved"]
     assert moved.min() > 1e-3 if learns else moved.max() < 1e-6
+
+
+def test_target_statistics_replace_the_sources_and_leave_the_weights_alone(project):
+    store, run = first_run("fd-t3", "erm", steps=40)
+    store.complete(run)
+    data, weights = TaskData(run, store.datasets(run)), load_file(store.weights(run))
+    model, expected = build(run.settings, len(data.classes), 1), {}
+    for name, rows in data.targets.items():
+        model.load_state_dict(weights)
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = None  # a plain mean over the batches
+                module.reset_running_stats()
+        for batch in as_input(data.pictures(rows.sample(256, replace=True, random_state=0))).split(
+            32
+        ):
+            model.train()(batch)
+        guesses = model.eval()(as_input(data.pictures(rows))).argmax(1).numpy()
+        expected[name] = 100 * np.mean(guesses == rows["y"])
+    found = adapted_scores(store, run, store.weights(run))
+    assert found == pytest.approx(expected)
+    assert found != {name: chosen_scores(store.record(run))[name]["accuracy"] for name in found}

@@ -100,6 +100,6 @@ def published_records(reference: Path) -> dict[str, list[Record]]:
 def published_arrays(
     reference: Path, budget: str, pattern: str
 ) -> list[tuple[Record, dict[str, np.ndarray]]]:
-    """The portraits whose runs' names match, each with its record."""
+    """The saved arrays whose runs' names match, each with its record."""
     paths = sorted((reference / "records" / budget).glob(f"{pattern}.npz"))
     return [(read_record(path.with_suffix(".json")), dict(np.load(path))) for path in paths]

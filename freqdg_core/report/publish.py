@@ -9,6 +9,7 @@ import pandas as pd
 from freqdg_core.data.catalogue import OWN
 from freqdg_core.errors import FreqdgError
 from freqdg_core.files import write_bytes, write_json
+from freqdg_core.report.adaptation import adapted_scores, from_photo
 from freqdg_core.report.evidence import Evidence, published_records
 from freqdg_core.report.portrait import pair, portray
 from freqdg_core.report.study import Study
@@ -40,15 +41,15 @@ def publish(study: Study) -> list[str]:
     held_out = study.spec("dff-t9")
     trials = study.tables["dff-trials"].measures if "dff-trials" in study.tables else []
     masked = [measure for measure in (*held_out.measures, *trials) if measure.method == "dff"]
-    portrayed = {run.name for run in study.possible([*masked, *pair(held_out).values()])}
+    makers = {run.name: portray for run in study.possible([*masked, *pair(held_out).values()])}
+    makers |= {run.name: adapted_scores for run in study.possible(from_photo(study.tables))}
     for name, (path, record) in fresh.items():
         arrays = folder / f"{name}.npz"
         arrays.unlink(missing_ok=True)
-        if name in portrayed and (weights := path.with_name(WEIGHTS_FILE)).exists():
+        if name in makers and (weights := path.with_name(WEIGHTS_FILE)).exists():
             buffer = io.BytesIO()
-            np.savez_compressed(
-                buffer, allow_pickle=False, **portray(study.store, runs[name], weights)
-            )
+            made = makers[name](study.store, runs[name], weights)
+            np.savez_compressed(buffer, allow_pickle=False, **made)
             write_bytes(arrays, buffer.getvalue())
         write_json(folder / f"{name}.json", record)
     write_bytes(study.reference / "results.csv", results_csv(study.reference).encode())

@@ -55,9 +55,9 @@ def outputs(
     return result
 
 
-def refresh_statistics(model: Objective, data: TaskData) -> None:
-    """Replace BN's running statistics with those of 1,024 whole source pictures."""
-    rows = data.train.sample(1024, replace=True, random_state=0)
+def refresh_statistics(model: Objective, data: TaskData, rows: pd.DataFrame, count: int) -> None:
+    """Replace BN's running statistics with those of `count` whole pictures, drawn from `rows`."""
+    rows = rows.sample(count, replace=True, random_state=0)
     device = next(model.parameters()).device
     with torch.compiler.set_stance("force_eager"), hardware.autocast(data.settings, device):
         update_bn(inputs(data, rows, device), model)

@@ -54,7 +54,7 @@ def _validate(trainer: Trainer, data: TaskData, state: checkpoint.State) -> None
     state.curve.append(point)
     state.loss_sum = 0.0
     if data.settings.test_statistics == "whole-pictures":
-        evaluation.refresh_statistics(trainer.model, data)
+        evaluation.refresh_statistics(trainer.model, data, data.train, 1024)
     if data.validation.empty:
         return
     logits = evaluation.outputs(trainer.model, data, data.validation)
