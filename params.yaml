@@ -22,9 +22,9 @@ recipes:
     hue: 0.1
     greyscale: 0.1
     score_bands: true
-    filters: normalised  # these three also make the slices on which ERM is trained and scored
-    filter_input: normalised
-    slice_scaling: none
+    filters: textbook  # these three also make the slices on which ERM is trained and scored
+    filter_input: pixels
+    slice_scaling: magnitude-rescale
   dff:  # leave-one-out PACS
     optimizer: sgd
     lr: 0.001
@@ -213,7 +213,7 @@ profiles:
 # They train only when named: `freqdg train fd-trials --profile half`.
 trials:
   fd:
-    first: {methods: [erm, fd]}
+    first: {methods: [erm, fd], filters: normalised, filter_input: normalised, slice_scaling: none}
     rescale: {like: first, slice_scaling: rescale}
     clip: {like: first, filter_input: pixels, slice_scaling: clip}
     whole-statistics: {like: first, test_statistics: whole-pictures}
