@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from freqdg_core import fit, load
 from freqdg_core.cli import app
 from freqdg_core.errors import FreqdgError
-from freqdg_core.own.fitting import METHODS, RECIPE
+from freqdg_core.own.fitting import METHODS, RECIPE, SLICES
 from freqdg_core.training.params import imagenet_task, read_params
 from freqdg_core.training.settings import Settings
 
@@ -144,10 +144,9 @@ def test_loading_runs_no_code_and_checks_the_format(tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_fits_recipe_is_the_quick_profiles(method):
     quick = read_params(ROOT / "params.yaml", "quick").run("fd", imagenet_task(18), method, 0)
-    ours = Settings(
-        **{"bands_per_step": "one", "score_bands": method != "plus"} | RECIPE | METHODS[method]
-    )
-    assert ours == quick.settings
+    scoring = {} if method in ("plus", "fd") else SLICES  # only the tables score these on bands
+    scoring = scoring | {"bands_per_step": "one", "score_bands": method != "plus"}
+    assert Settings(**scoring | RECIPE | METHODS[method]) == quick.settings
 
 
 def test_predictions_follow_changed_weights(pictures, fitted):

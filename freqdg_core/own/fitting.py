@@ -21,6 +21,7 @@ from freqdg_core.training.task import TaskData
 
 # The quick profile's single-source recipe. An installed wheel has no params.yaml to read it from.
 RECIPE = {"steps": 600, "crop": 0.8, "jitter": 0.4, "hue": 0.1, "greyscale": 0.1}
+SLICES = {"filters": "textbook", "filter_input": "pixels", "slice_scaling": "magnitude-rescale"}
 DFF = {"ratio": 0.5, "reversal": 0.1}
 PLUS = {
     "objective": "plus",
@@ -38,7 +39,7 @@ PLUS = {
 METHODS: dict[str, dict[str, Any]] = {
     "plus": PLUS,
     "erm": {},
-    "fd": {"objective": "fd", "bands_per_step": "one", "steps": 330},
+    "fd": {"objective": "fd", "bands_per_step": "one", "steps": 330, **SLICES},
     "dff": DFF,
     "dff-graft": {**DFF, "start": "graft"},
     "ffc": {**DFF, "mask": "none"},

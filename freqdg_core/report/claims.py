@@ -63,6 +63,7 @@ CLAIMS = (
     Claim("FD learns single bands better than ERM", "fd-f3", "FD", "ERM", r"F\d", True),
     Claim("FD beats ERM", "fd-t2", "FD", "ERM"),
     Claim("FD beats ERM from Photo", "fd-t2", "FD", "ERM", "photo"),
+    Claim("FD beats ERM from the other three", "fd-t2", "FD", "ERM", "^(?!photo).* →"),
     Claim("FD beats MixStyle", "fd-t2", "FD", "MixStyle"),
     Claim("FD beats its control without filters", "fd-t2", "FD", "FD without filters"),
 )
