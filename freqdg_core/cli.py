@@ -137,7 +137,9 @@ def publish(profile: Profile = None) -> None:
     """Copy finished runs' records into reference/, and rebuild results.csv."""
     from freqdg_core.report import publish as publishing
     from freqdg_core.report.study import Study
+    from freqdg_core.training.hardware import tune_process
 
+    tune_process()
     names = publishing.publish(Study(profile=profile))
     print("\n".join([*names, f"New records published: {len(names)}."]))
 

@@ -14,7 +14,7 @@ from freqdg_core.data.augment import as_input
 from freqdg_core.errors import FreqdgError
 from freqdg_core.project import Project
 from freqdg_core.report import claims, figures, gains
-from freqdg_core.report.adaptation import adapted_scores
+from freqdg_core.report.adaptation import adapted_scores, with_target_statistics
 from freqdg_core.report.evidence import published_records
 from freqdg_core.report.latex import to_latex
 from freqdg_core.report.portrait import portray
@@ -250,3 +250,15 @@ def test_target_statistics_replace_the_sources_and_leave_the_weights_alone(proje
     found = adapted_scores(store, run, store.weights(run))
     assert found == pytest.approx(expected)
     assert found != {name: chosen_scores(store.record(run))[name]["accuracy"] for name in found}
+
+
+def test_scores_with_target_statistics_stay_out_of_the_papers_table(project):
+    study = Study(profile="paper")
+    for method, score in (("ERM", 20), ("FD", 25)):
+        plant(study, study.spec("fd-t3").rows[method]["→ sketch"][0], 0, score)
+    publish(study)
+    np.savez(project / "reference/records/paper/pacs_photo_erm_seed0.npz", sketch=45.0)
+    study = Study()
+    adapted = with_target_statistics(study, "fd-t3").cells.loc["Published, paper", "→ sketch"]
+    assert adapted.to_dict() == {"ERM": "45.0"}
+    assert study.published("fd-t3").cells.loc[("Published, paper", "ERM"), "→ sketch"] == "20.0"

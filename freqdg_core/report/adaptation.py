@@ -4,21 +4,20 @@ This uses unlabelled target pictures, so it is a diagnosis and never enters a pa
 """
 
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
-import pandas as pd
 from safetensors.torch import load_file
 from torch import channels_last
 
 from freqdg_core.report.evidence import Evidence, published_arrays
-from freqdg_core.report.measures import LABELS, Measure, Table
+from freqdg_core.report.layout import block, stack
+from freqdg_core.report.measures import Measure, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
 from freqdg_core.training.evaluation import accuracy, outputs, refresh_statistics
 from freqdg_core.training.objectives import build
-from freqdg_core.training.record import chosen_scores, run_of
+from freqdg_core.training.record import chosen_scores
 from freqdg_core.training.settings import Run
 from freqdg_core.training.store import Store
 from freqdg_core.training.task import TaskData
@@ -39,25 +38,22 @@ def adapted_scores(store: Store, run: Run, weights: Path) -> dict[str, np.ndarra
     return scores
 
 
-def from_photo(tables: dict[str, Table]) -> list[Measure]:
-    """The networks that `publish` scores in this way: FD's trials, and ERM and FD themselves."""
-    every = [m for key in ("fd-t3", "fd-trials") if key in tables for m in tables[key].measures]
+def diagnosed(tables: dict[str, Table]) -> list[Measure]:
+    """The networks that `publish` scores in this way: ERM and FD from one source, with trials."""
+    every = [m for key in ("fd-t2", "fd-trials") if key in tables for m in tables[key].measures]
     return [measure for measure in every if measure.method in ("erm", "fd")]
 
 
-def with_target_statistics(study: Study, budget: str) -> Sheet:
-    measures, evidence = from_photo(all_tables(study.params)), study.reference_evidence[budget]
-    names = dict.fromkeys(r["name"] for m in measures for r in evidence.records(m).values())
-    found = [pair for name in names for pair in published_arrays(study.reference, budget, name)]
-    rows = {}
-    for record, arrays in found:
-        run, scores = run_of(record), chosen_scores(record)
-        reading = run.task.protocol.partition("trial-")[2] or "frozen"
-        row = {f"→ {name}": float(arrays[name]) for name in run.task.targets}
-        rows[f"{LABELS[run.method]}, {reading}, seed {run.seed}"] = row | {
-            "Mean of all": fmean(row.values()),
-            "With Photo's statistics": fmean(scores[name]["accuracy"] for name in arrays),
-        }
-    title = f"Published, {budget}: accuracy (%) with each target's own BN statistics"
-    note = Evidence(record for record, _ in found).conditions(measures)
-    return Sheet(title, pd.DataFrame(rows).T.map("{:.1f}".format), (f"{note}.",))
+def with_target_statistics(study: Study, key: str) -> Sheet:
+    """A published table, with these scores in place of the records' own."""
+    table, blocks, notes = all_tables(study.params)[key], {}, []
+    for budget, evidence in study.reference_evidence.items():
+        names = {r["name"] for m in table.measures for r in evidence.records(m).values()}
+        found = [pair for name in names for pair in published_arrays(study.reference, budget, name)]
+        for record, scores in found:
+            chosen_scores(record).update({t: {"accuracy": float(s)} for t, s in scores.items()})
+        if found:
+            origin, adapted = f"Published, {budget}", Evidence(record for record, _ in found)
+            blocks[origin] = block(table, adapted).drop(columns="Settings", errors="ignore")
+            notes.append(f"{origin}: {adapted.conditions(table.measures)}.")
+    return stack(f"With each target's own BN statistics. {table.title}", blocks, notes)

@@ -9,7 +9,7 @@ import pandas as pd
 from freqdg_core.data.catalogue import OWN
 from freqdg_core.errors import FreqdgError
 from freqdg_core.files import write_bytes, write_json
-from freqdg_core.report.adaptation import adapted_scores, from_photo
+from freqdg_core.report.adaptation import adapted_scores, diagnosed
 from freqdg_core.report.evidence import Evidence, published_records
 from freqdg_core.report.portrait import pair, portray
 from freqdg_core.report.study import Study
@@ -42,7 +42,7 @@ def publish(study: Study) -> list[str]:
     trials = study.tables["dff-trials"].measures if "dff-trials" in study.tables else []
     masked = [measure for measure in (*held_out.measures, *trials) if measure.method == "dff"]
     makers = {run.name: portray for run in study.possible([*masked, *pair(held_out).values()])}
-    makers |= {run.name: adapted_scores for run in study.possible(from_photo(study.tables))}
+    makers |= {run.name: adapted_scores for run in study.possible(diagnosed(study.tables))}
     for name, (path, record) in fresh.items():
         arrays = folder / f"{name}.npz"
         arrays.unlink(missing_ok=True)
