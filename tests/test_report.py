@@ -262,3 +262,10 @@ def test_scores_with_target_statistics_stay_out_of_the_papers_table(project):
     adapted = with_target_statistics(study, "fd-t3").cells.loc["Published, paper", "→ sketch"]
     assert adapted.to_dict() == {"ERM": "45.0"}
     assert study.published("fd-t3").cells.loc[("Published, paper", "ERM"), "→ sketch"] == "20.0"
+
+
+def test_lines_never_average_over_origins():
+    numbers = pd.DataFrame({"origin": ["paper", "quick"], "value": [90.0, 50.0]})
+    figure = figures.lines(numbers.assign(row="ERM", column="F1"), "Bands")
+    drawn = {ax.get_title(): list(ax.lines[0].get_ydata()) for ax in figure.axes}
+    assert drawn == {"paper": [90], "quick": [50]}

@@ -1,7 +1,7 @@
 """Figures. Each function takes plain tables or arrays and returns a matplotlib figure."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,36 +69,36 @@ def gallery(
     return figure
 
 
-def bars(numbers: pd.DataFrame, title: str, label: str = "accuracy (%)") -> Figure:
+def by_origin(numbers: pd.DataFrame, title: str, draw: Callable[..., None]) -> Figure:
     """A panel for each origin of `Study.numbers`, with the standard deviation over seeds."""
     if numbers.empty:
         return message(title, "No run of this figure is finished.")
     origins = numbers["origin"].unique()
     figure, axes = panels(1, len(origins), (4 + 4 * len(origins), 3.2), title, sharey=True)
-    order = {"order": numbers["column"].unique(), "hue_order": numbers["row"].unique()}
+    series = {"x": "column", "y": "value", "hue": "row", "hue_order": numbers["row"].unique()}
     for ax, origin in zip(axes[0], origins, strict=True):
         part = numbers[numbers["origin"] == origin]
-        last = origin == origins[-1]
-        sns.barplot(
-            part, x="column", y="value", hue="row", errorbar="sd", legend=last, ax=ax, **order
-        )
-        ax.set(title=origin, xlabel="", ylabel=label, ylim=(0, 108))
-        if len(order["order"]) * len(order["hue_order"]) <= 14:
-            for group in ax.containers:
-                ax.bar_label(group, fmt="%.1f", fontsize="small")
+        draw(part, ax=ax, errorbar="sd", legend=origin == origins[-1], **series)
+        ax.set(title=origin, xlabel="", ylabel="accuracy (%)", ylim=(0, 108))
     sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False)
     return figure
+
+
+def bars(numbers: pd.DataFrame, title: str) -> Figure:
+    def draw(part: pd.DataFrame, **options: Any) -> None:
+        ax = sns.barplot(part, order=numbers["column"].unique(), **options)
+        if numbers["column"].nunique() * numbers["row"].nunique() <= 14:
+            for group in ax.containers:
+                ax.bar_label(group, fmt="%.1f", fontsize="small")
+
+    return by_origin(numbers, title, draw)
 
 
 def lines(numbers: pd.DataFrame, title: str) -> Figure:
-    if numbers.empty:
-        return message(title, "No run of this figure is finished.")
-    figure, axes = panels(1, 1, (8, 3.2), title)
-    ax, series = axes[0, 0], {"hue": "row", "style": "row", "markers": True}
-    sns.lineplot(numbers, x="column", y="value", errorbar="sd", ax=ax, **series)
-    ax.set(title=numbers["origin"].iloc[0], xlabel="", ylabel="accuracy (%)", ylim=(0, 103))
-    sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False)
-    return figure
+    def draw(part: pd.DataFrame, **options: Any) -> None:
+        sns.lineplot(part, style="row", style_order=options["hue_order"], markers=True, **options)
+
+    return by_origin(numbers, title, draw)
 
 
 def beside_paper(quoted: pd.DataFrame, numbers: pd.DataFrame, title: str) -> Figure:
