@@ -1,4 +1,4 @@
-profile: demo  # demo, quick or paper; `make PROFILE=quick` edits this line and runs
+profile: demo  # one of `profiles` below; `make PROFILE=quick` edits this line and runs
 
 # Train only the runs whose names match, such as ["pacs_photo_*"]. `freqdg runs` lists the names.
 only: []
@@ -205,6 +205,17 @@ profiles:
     methods:
       fd: {steps: 330}
     more_seeds: {pacs_photo_erm: [1, 2], pacs_photo_fd: [1, 2], pacs_photo_control: [1, 2]}
+  long:  # quick, for 2.5 times the steps
+    download: [pacs]
+    seeds: [0]
+    recipes:
+      fd: {steps: 1500, bands_per_step: one}
+      dff: {steps: 1500}
+      office-home: {steps: 1500}
+      reid: {steps: 7500, depth: 18, size: [128, 64]}
+      imagenet: {steps: 1500, batch: 32, lr: 0.0125, evaluations: 1}
+    methods:
+      fd: {steps: 825}
   paper:
     download: [pacs]
     seeds: [0, 1, 2, 3, 4]

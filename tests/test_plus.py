@@ -130,7 +130,7 @@ def test_training_reads_no_target_picture(project, monkeypatch):
     torch.testing.assert_close(dict(trainer.model.state_dict()), before)
 
 
-@pytest.mark.parametrize("profile", ["quick", "paper"])
+@pytest.mark.parametrize("profile", ["quick", "long", "paper"])
 def test_one_recipe_serves_all_eight_tasks(profile):
     params = read_params(ROOT / "params.yaml", profile)
     tables = [all_tables(params)[key] for key in ("plus-single-source", "plus-leave-one-out")]
