@@ -160,9 +160,9 @@ def costs(tasks: Mapping[str, pd.DataFrame], title: str) -> Figure:
     """A panel for each table of `gains.accuracy_and_cost`."""
     figure, axes = panels(1, len(tasks), (4.5 * len(tasks), 3.4), title)
     methods = list(dict.fromkeys(name for rows in tasks.values() for name in rows["method"]))
-    marks = {"hue": "method", "hue_order": methods, "s": 90, "legend": False}
+    marks = {"hue": "method", "hue_order": methods, "marker": "o", "ms": 9, "legend": False}
     for ax, (task, rows) in zip(axes[0], tasks.items(), strict=True):
-        sns.scatterplot(rows, x="passes", y="accuracy", ax=ax, **marks)
+        sns.lineplot(rows, x="passes", y="accuracy", estimator=None, ax=ax, **marks)
         for row in rows.to_dict("records"):
             text, place = f"{row['method']}, {row['budget']}", (row["passes"], row["accuracy"])
             ax.annotate(text, place, (0, 8), textcoords="offset points", ha="center")
