@@ -115,7 +115,7 @@ def runs(tables: Tables = None, profile: Profile = None) -> None:
 
 
 @app.command()
-def profile(name: Annotated[str, Argument(help="A profile of params.yaml, such as quick.")]) -> None:
+def profile(name: Annotated[str, Argument(help="A profile in params.yaml, like quick.")]) -> None:
     """Switch the profile in params.yaml."""
     from freqdg_core.project import Project
     from freqdg_core.training.params import switch_profile
