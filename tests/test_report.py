@@ -81,6 +81,29 @@ def test_published_records_become_tables_results_and_verdicts(project):
         publish(study)
 
 
+def test_a_task_with_more_seeds_counts_once_in_means_and_verdicts(project):
+    study = Study(profile="paper")
+    rows = study.spec("dff-t9").rows
+    erm = {"photo": [90, 93, 96], "art_painting": [70], "cartoon": [60], "sketch": [50]}
+    dff = {"photo": [99, 99, 99], "art_painting": [71], "cartoon": [62], "sketch": [49]}
+    for row, scores in (("ERM", erm), ("DFF", dff), ("FFC", {"photo": [80, 82]})):
+        for target, seeds in scores.items():
+            for seed, score in enumerate(seeds):
+                plant(study, rows[row][f"→ {target}"][0], seed, score)
+    publish(study)
+    study = Study()
+    cells = study.published("dff-t9").cells.loc["Published, paper"]
+    assert cells.loc["DFF"].tolist() == ["99.0 ± 0.0 (3)", "71.0", "62.0", "49.0", "70.2"]
+    assert cells["Mean of all"].to_dict() == {"ERM": "68.2", "DFF": "70.2", "FFC": ""}
+    drawn = study.numbers("dff-t9", published=True).query("column == 'Mean of all'")
+    assert drawn["value"].tolist() == [68.25, 70.25]
+    effect = claims.effects(study).loc["DFF beats ResNet on PACS"]
+    interval = stats.ttest_rel([99, 71, 62, 49], [93, 70, 60, 50]).confidence_interval()
+    assert effect[["ours", "low", "high", "pairs"]].tolist() == pytest.approx([2, *interval, 4])
+    printed = study.quoted("dff-t9").astype(float).drop(columns="Mean of all")
+    assert effect["paper"] == pytest.approx((printed.loc["DFF"] - printed.loc["ERM"]).mean())
+
+
 @pytest.mark.parametrize(
     ("differences", "paper", "verdict"),
     [
@@ -269,3 +292,16 @@ def test_lines_never_average_over_origins():
     figure = figures.lines(numbers.assign(row="ERM", column="F1"), "Bands")
     drawn = {ax.get_title(): list(ax.lines[0].get_ydata()) for ax in figure.axes}
     assert drawn == {"paper": [90], "quick": [50]}
+
+
+def test_a_method_keeps_its_colour_whatever_the_papers_order():
+    ours = pd.DataFrame({"row": ["ERM", "FD"], "value": [40.0, 45.0]})
+    ours = ours.assign(origin="Published, quick", column="art")
+    quoted = pd.DataFrame({"art": ["60", "50"]}, index=["FD", "ERM"])
+
+    def colours(ax):
+        return {bar.get_height(): bar.get_facecolor() for bars in ax.containers for bar in bars}
+
+    alone = colours(figures.bars(ours, "Ours").axes[0])
+    paper, beside = map(colours, figures.beside_paper(quoted, ours, "Both").axes)
+    assert beside == alone and paper == {50: alone[40], 60: alone[45]}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -125,10 +126,15 @@ def _pairs(study: Study, claim: Claim, table: Table) -> list[Pair]:
 def _effects(study: Study, pairs: list[Pair]) -> Iterator[Row]:
     """The paper's effect is taken over the same tasks as ours."""
     for budget, evidence in study.reference_evidence.items():
-        if found := [(pair, value) for pair in pairs for value in pair.differences(evidence)]:
-            records = [r for pair, _ in found for r in evidence.records(pair.better[0]).values()]
-            paper = float(np.mean([pair.printed for pair, _ in found]))
-            yield _row([value for _, value in found], paper, budget, records)
+        found = [(pair, values) for pair in pairs if (values := pair.differences(evidence))]
+        if not found:
+            continue
+        if len({len(values) for _, values in found}) == 1:
+            differences = [value for _, values in found for value in values]
+        else:  # or else the tasks with more seeds would outvote the rest
+            differences = [fmean(values) for _, values in found]
+        records = [r for pair, _ in found for r in evidence.records(pair.better[0]).values()]
+        yield _row(differences, fmean(pair.printed for pair, _ in found), budget, records)
 
 
 def _masks(study: Study) -> Iterator[Row]:

@@ -42,15 +42,27 @@ class Evidence:
 
     def values(self, cell: Cell) -> pd.Series:
         """A cell's value for each seed that has all of its measures."""
+        return self._scores(cell).dropna(axis=1).mean()
 
-        def value(m: Measure, record: Record) -> float:
+    def shown(self, cell: Cell) -> pd.Series:
+        """`values`, or one mean with no seed if the measures were run with different seeds.
+
+        Either way it uses every run, so a row's mean is the mean of the cells beside it.
+        """
+        scores = self._scores(cell)
+        if scores.notna().all(axis=None):
+            return scores.mean()
+        return pd.Series({None: scores.mean(axis=1).mean(skipna=False)}).dropna()
+
+    def _scores(self, cell: Cell) -> pd.DataFrame:
+        """A row for each measure, and a column for each seed."""
+
+        def score(m: Measure, record: Record) -> float:
             named = record["results"].get(m.checkpoint)
             return (named["scores"] if named else chosen_scores(record))[m.target][m.metric]
 
-        columns = [
-            {seed: value(m, record) for seed, record in self.records(m).items()} for m in cell
-        ]
-        return pd.DataFrame(columns, dtype=float).dropna(axis=1).mean()
+        rows = [{seed: score(m, record) for seed, record in self.records(m).items()} for m in cell]
+        return pd.DataFrame(rows, dtype=float)
 
     def conditions(self, measures: list[Measure]) -> str:
         """Data, budget, seeds, start and hardware of the records behind some numbers."""

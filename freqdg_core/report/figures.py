@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 from freqdg_core.files import atomic
+from freqdg_core.report.layout import QUOTED
 
 Portraits = Mapping[str, Mapping[str, np.ndarray]]
 
@@ -73,7 +74,7 @@ def by_origin(numbers: pd.DataFrame, title: str, draw: Callable[..., None]) -> F
     """A panel for each origin of `Study.numbers`, with the standard deviation over seeds."""
     if numbers.empty:
         return message(title, "No run of this figure is finished.")
-    origins = numbers["origin"].unique()
+    origins = sorted(numbers["origin"].unique(), key=lambda origin: origin != QUOTED)
     figure, axes = panels(1, len(origins), (4 + 4 * len(origins), 3.2), title, sharey=True)
     series = {"x": "column", "y": "value", "hue": "row", "hue_order": numbers["row"].unique()}
     for ax, origin in zip(axes[0], origins, strict=True):
@@ -104,10 +105,11 @@ def lines(numbers: pd.DataFrame, title: str) -> Figure:
 def beside_paper(quoted: pd.DataFrame, numbers: pd.DataFrame, title: str) -> Figure:
     """`bars`, with the paper's numbers for the same cells in a panel of their own."""
     long = quoted.rename_axis(index="row", columns="column").stack().rename("value").reset_index()
-    long = long[long["value"] != ""].astype({"value": float}).assign(origin="Paper, quoted")
+    long = long[long["value"] != ""].astype({"value": float}).assign(origin=QUOTED)
     if not numbers.empty:
         long = long[long["row"].isin(numbers["row"]) & long["column"].isin(numbers["column"])]
-    return bars(pd.concat([long, numbers], ignore_index=True), title)
+    # Our rows come first, so a method keeps its colour whatever the paper's order.
+    return bars(pd.concat([numbers, long], ignore_index=True), title)
 
 
 def masks(portraits: Portraits, title: str) -> Figure:

@@ -14,7 +14,7 @@ def what_it_adds(study: Study, trial: str) -> Sheet:
     table = all_tables(study.params)["plus-trials"]
     evidence = study.reference_evidence["half"]
     before, after = (
-        pd.Series({name: evidence.values(cell).mean() for name, cell in table.rows[row].items()})
+        pd.Series({name: evidence.shown(cell).mean() for name, cell in table.rows[row].items()})
         for row in (study.params.trials["plus"][trial]["like"], trial)
     )
     rows = {
@@ -30,7 +30,7 @@ def accuracy_and_cost(study: Study, key: str, column: str) -> pd.DataFrame:
     rows, table = [], all_tables(study.params)[key]
     for budget, evidence in study.reference_evidence.items():
         for method, cells in table.rows.items():
-            values = evidence.values(cells[column])
+            values = evidence.shown(cells[column])
             records = [r for measure in cells[column] for r in evidence.records(measure).values()]
             passes = [r["results"]["last"]["step"] * step_cost(run_of(r).settings) for r in records]
             if len(values):

@@ -9,6 +9,10 @@ from freqdg_core.report.measures import Cell, Table
 from freqdg_core.report.sheet import Sheet
 
 QUOTED = "Paper, quoted"
+SPREAD = (
+    "Mean ± standard deviation (number of seeds). "
+    "A bare number is one seed, or a mean of cells whose seeds differ."
+)
 
 
 def block(
@@ -17,7 +21,7 @@ def block(
     """The rows that have a number, or an excuse for having none."""
 
     def text(cell: Cell) -> str:
-        values = evidence.values(cell)
+        values = evidence.shown(cell)
         if values.empty:
             return excuse(cell)
         spread = f" ± {values.std():.1f} ({len(values)})" if len(values) > 1 else ""
@@ -33,5 +37,5 @@ def stack(title: str, blocks: dict[str, pd.DataFrame], notes: list[str]) -> Shee
     blocks = {origin: cells for origin, cells in blocks.items() if not cells.empty}
     cells = pd.concat(blocks or {QUOTED: pd.DataFrame()}, names=["Origin", "Row"]).fillna("")
     if cells.map(lambda text: "±" in text).any(axis=None):
-        notes = [*notes, "Mean ± standard deviation (number of seeds). A bare number is one seed."]
+        notes = [*notes, SPREAD]
     return Sheet(title, cells, tuple(notes))

@@ -162,7 +162,7 @@ class Study(Project):
             for origin, evidence in sources.items()
             for row, cells in table.rows.items()
             for column, cell in cells.items()
-            for seed, value in evidence.values(cell).items()
+            for seed, value in evidence.shown(cell).items()
         ]
         return pd.DataFrame(rows, columns=["origin", "row", "column", "seed", "value"])
 
