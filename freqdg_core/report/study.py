@@ -164,7 +164,8 @@ class Study(Project):
             for column, cell in cells.items()
             for seed, value in evidence.shown(cell).items()
         ]
-        return pd.DataFrame(rows, columns=["origin", "row", "column", "seed", "value"])
+        columns = ["origin", "row", "column", "seed", "value"]
+        return pd.DataFrame(rows, columns=columns).astype({"seed": "Int64"})
 
     def validation(self, key: str) -> pd.DataFrame:
         """Source validation accuracy of your runs behind a table."""
