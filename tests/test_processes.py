@@ -42,7 +42,9 @@ def test_killed_and_interrupted_commands_leave_no_worker_and_resume_exactly(proj
     checkpoint = store.folder(run) / CHECKPOINT
     for how in (signal.SIGKILL, signal.SIGINT):
         before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
-        command = subprocess.Popen([*FREQDG, "train"])
+        command = subprocess.Popen(  # a shell's background job would inherit an ignored SIGINT
+            [*FREQDG, "train"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        )
         wait_for(lambda t=before: checkpoint.exists() and checkpoint.stat().st_mtime_ns != t)
         workers = psutil.Process(command.pid).children(recursive=True)
         command.send_signal(how)
