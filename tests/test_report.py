@@ -294,6 +294,21 @@ def test_lines_never_average_over_origins():
     assert drawn == {"paper": [90], "quick": [50]}
 
 
+def test_figures_keep_the_tables_columns_in_order_when_the_first_row_has_gaps(project):
+    study = Study(profile="paper")
+    rows = study.spec("dff-t9").rows
+    for row, target, score in (("ERM", "sketch", 50), ("DFF", "photo", 90), ("DFF", "cartoon", 70)):
+        plant(study, rows[row][f"→ {target}"][0], 0, score)
+    publish(study)
+    numbers = Study().numbers("dff-t9", published=True)
+    beside = figures.beside_paper(study.quoted("dff-t9"), numbers, "")
+    for ax in (*beside.axes, *figures.bars(numbers, "").axes, *figures.lines(numbers, "").axes):
+        labels = [label.get_text() for label in ax.get_xticklabels()]
+        assert labels == ["→ photo", "→ cartoon", "→ sketch"]
+    bars = [bar for group in beside.axes[1].containers for bar in group]
+    assert [bar.get_height() for bar in sorted(bars, key=lambda bar: bar.get_x())] == [90, 70, 50]
+
+
 def test_a_method_keeps_its_colour_whatever_the_papers_order():
     ours = pd.DataFrame({"row": ["ERM", "FD"], "value": [40.0, 45.0]})
     ours = ours.assign(origin="Published, quick", column="art")

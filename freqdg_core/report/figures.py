@@ -74,6 +74,9 @@ def by_origin(numbers: pd.DataFrame, title: str, draw: Callable[..., None]) -> F
     """A panel for each origin of `Study.numbers`, with the standard deviation over seeds."""
     if numbers.empty:
         return message(title, "No run of this figure is finished.")
+    # Categories keep the table's order of columns, whichever cells are measured.
+    columns = numbers["column"].astype("category").cat.remove_unused_categories()
+    numbers = numbers.assign(column=columns)
     origins = sorted(numbers["origin"].unique(), key=lambda origin: origin != QUOTED)
     figure, axes = panels(1, len(origins), (4 + 4 * len(origins), 3.2), title, sharey=True)
     series = {"x": "column", "y": "value", "hue": "row", "hue_order": numbers["row"].unique()}
@@ -87,7 +90,7 @@ def by_origin(numbers: pd.DataFrame, title: str, draw: Callable[..., None]) -> F
 
 def bars(numbers: pd.DataFrame, title: str) -> Figure:
     def draw(part: pd.DataFrame, **options: Any) -> None:
-        ax = sns.barplot(part, order=numbers["column"].unique(), **options)
+        ax = sns.barplot(part, **options)
         if numbers["column"].nunique() * numbers["row"].nunique() <= 14:
             for group in ax.containers:
                 ax.bar_label(group, fmt="%.1f", fontsize="small")
@@ -109,7 +112,8 @@ def beside_paper(quoted: pd.DataFrame, numbers: pd.DataFrame, title: str) -> Fig
     if not numbers.empty:
         long = long[long["row"].isin(numbers["row"]) & long["column"].isin(numbers["column"])]
     # Our rows come first, so a method keeps its colour whatever the paper's order.
-    return bars(pd.concat([numbers, long], ignore_index=True), title)
+    both = pd.concat([numbers, long], ignore_index=True)
+    return bars(both.astype({"column": numbers["column"].dtype}), title)
 
 
 def masks(portraits: Portraits, title: str) -> Figure:

@@ -165,7 +165,9 @@ class Study(Project):
             for seed, value in evidence.shown(cell).items()
         ]
         columns = ["origin", "row", "column", "seed", "value"]
-        return pd.DataFrame(rows, columns=columns).astype({"seed": "Int64"})
+        order = dict.fromkeys(column for cells in table.rows.values() for column in cells)
+        types = {"seed": "Int64", "column": pd.CategoricalDtype(list(order))}
+        return pd.DataFrame(rows, columns=columns).astype(types)
 
     def validation(self, key: str) -> pd.DataFrame:
         """Source validation accuracy of your runs behind a table."""
