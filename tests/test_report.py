@@ -27,6 +27,8 @@ from freqdg_core.training.params import read_params
 from freqdg_core.training.record import chosen_scores, run_of
 from freqdg_core.training.task import TaskData
 
+AT_PAPER = "Published, paper budget"
+
 
 def plant(study, measure, seed, best, **settings):
     """A fixture record whose last checkpoint scores a misleading 99."""
@@ -51,7 +53,7 @@ def test_published_records_become_tables_results_and_verdicts(project):
     assert len(publish(study)) == 6 and publish(study) == []
     study = Study()
     cells = study.published("dff-t9").cells
-    assert cells.loc[("Published, paper", "ERM")].tolist() == ["", "", "", "72.0 ± 2.0 (3)", ""]
+    assert cells.loc[(AT_PAPER, "ERM")].tolist() == ["", "", "", "72.0 ± 2.0 (3)", ""]
     assert cells.loc[("Paper, quoted", "ERM"), "→ sketch"] == "70.3"
     assert set(study.table("dff-t9").cells.to_numpy().flat) == {"not run"}
     line = "pacs,leave-one-out,erm,photo+art_painting+cartoon,sketch,accuracy,"
@@ -92,7 +94,7 @@ def test_a_task_with_more_seeds_counts_once_in_means_and_verdicts(project):
                 plant(study, rows[row][f"→ {target}"][0], seed, score)
     publish(study)
     study = Study()
-    cells = study.published("dff-t9").cells.loc["Published, paper"]
+    cells = study.published("dff-t9").cells.loc[AT_PAPER]
     assert cells.loc["DFF"].tolist() == ["99.0 ± 0.0 (3)", "71.0", "62.0", "49.0", "70.2"]
     assert cells["Mean of all"].to_dict() == {"ERM": "68.2", "DFF": "70.2", "FFC": ""}
     drawn = study.numbers("dff-t9", published=True).query("column == 'Mean of all'")
@@ -282,9 +284,9 @@ def test_scores_with_target_statistics_stay_out_of_the_papers_table(project):
     publish(study)
     np.savez(project / "reference/records/paper/pacs_photo_erm_seed0.npz", sketch=45.0)
     study = Study()
-    adapted = with_target_statistics(study, "fd-t3").cells.loc["Published, paper", "→ sketch"]
+    adapted = with_target_statistics(study, "fd-t3").cells.loc[AT_PAPER, "→ sketch"]
     assert adapted.to_dict() == {"ERM": "45.0"}
-    assert study.published("fd-t3").cells.loc[("Published, paper", "ERM"), "→ sketch"] == "20.0"
+    assert study.published("fd-t3").cells.loc[(AT_PAPER, "ERM"), "→ sketch"] == "20.0"
 
 
 def test_lines_never_average_over_origins():

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import channels_last
 
 from freqdg_core.report.evidence import Evidence, published_arrays
-from freqdg_core.report.layout import block, stack
+from freqdg_core.report.layout import block, published_origin, stack
 from freqdg_core.report.measures import Measure, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
@@ -53,7 +53,7 @@ def with_target_statistics(study: Study, key: str) -> Sheet:
         for record, scores in found:
             chosen_scores(record).update({t: {"accuracy": float(s)} for t, s in scores.items()})
         if found:
-            origin, adapted = f"Published, {budget}", Evidence(record for record, _ in found)
+            origin, adapted = published_origin(budget), Evidence(record for record, _ in found)
             blocks[origin] = block(table, adapted).drop(columns="Settings", errors="ignore")
             notes.append(f"{origin}: {adapted.conditions(table.measures)}.")
     return stack(f"With each target's own BN statistics. {table.title}", blocks, notes)

@@ -15,6 +15,11 @@ SPREAD = (
 )
 
 
+def published_origin(budget: str) -> str:
+    # A bare "paper" would read as the paper's own numbers.
+    return f"Published, {budget}" + " budget" * (budget == "paper")
+
+
 def block(
     table: Table, evidence: Evidence, excuse: Callable[[Cell], str] = lambda cell: ""
 ) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from freqdg_core.dff import DFF
 from freqdg_core.report.evidence import published_arrays
+from freqdg_core.report.layout import published_origin
 from freqdg_core.report.measures import Measure, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
@@ -105,7 +106,8 @@ def mask_summary(study: Study, budget: str, pattern: str) -> Sheet:
             title: f"{arrays[key].mean():.2f}" if key in arrays else "not measured"
             for key, title in columns.items()
         }
-    return Sheet(f"Published, {budget}: the mean mask of each network", pd.DataFrame(rows).T)
+    title = f"{published_origin(budget)}: the mean mask of each network"
+    return Sheet(title, pd.DataFrame(rows).T)
 
 
 def published_portraits(study: Study, budget: str) -> dict[str, Portrait]:

@@ -10,7 +10,7 @@ from freqdg_core.data.catalogue import CATALOGUE, OWN, how_to_get
 from freqdg_core.errors import FreqdgError, unknown
 from freqdg_core.project import Project
 from freqdg_core.report.evidence import Evidence, published_records
-from freqdg_core.report.layout import QUOTED, block, stack
+from freqdg_core.report.layout import QUOTED, block, published_origin, stack
 from freqdg_core.report.measures import Cell, Measure, Table
 from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.tables import all_tables
@@ -199,7 +199,7 @@ class Study(Project):
 
     def _published(self, table: Table) -> dict[str, Evidence]:
         return {
-            f"Published, {budget}": evidence
+            published_origin(budget): evidence
             for budget, evidence in self.reference_evidence.items()
             if any(evidence.records(measure) for measure in table.measures)
         }
