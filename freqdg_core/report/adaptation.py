@@ -16,6 +16,7 @@ from freqdg_core.report.sheet import Sheet
 from freqdg_core.report.study import Study
 from freqdg_core.report.tables import all_tables
 from freqdg_core.training.evaluation import accuracy, outputs, refresh_statistics
+from freqdg_core.training.hardware import find_device
 from freqdg_core.training.objectives import build
 from freqdg_core.training.record import chosen_scores
 from freqdg_core.training.settings import Run
@@ -30,7 +31,7 @@ def adapted_scores(store: Store, run: Run, weights: Path) -> dict[str, np.ndarra
     data = TaskData(run, store.datasets(run))
     model = build(run.settings, len(data.classes), len(run.task.sources))
     model.load_state_dict(load_file(weights))
-    model.to(memory_format=channels_last)  # type: ignore[call-overload]
+    model.to(find_device(), memory_format=channels_last)  # type: ignore[call-overload]
     scores = {}
     for name, rows in data.targets.items():
         refresh_statistics(model, data, rows, PICTURES)
