@@ -6,9 +6,9 @@ The first channels of a tensor are the local group and the last `ratio` of them 
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from freqdg_core.convolution import convolve
 from freqdg_core.dff import DFF, InstanceMask, conv_bn_relu
 from freqdg_core.transforms import nchw, nhwc
 
@@ -86,7 +86,7 @@ class FFC(TwoGroups):
         super().__init__(cin, cout, stride, ratio, **{"mask": "none", **options})
         if kernel_size % 2 == 0:
             raise ValueError(f"kernel_size must be odd, not {kernel_size}")
-        self.stride, self.padding = stride, kernel_size // 2
+        self.stride = stride
 
         def kernel(outputs: int, inputs: int) -> nn.Parameter:
             std = (2 / (cout * kernel_size**2)) ** 0.5  # He's, as torchvision's ResNet starts
@@ -107,7 +107,7 @@ class FFC(TwoGroups):
         return self.join(y_local, self.convolve(x_local, self.local_to_global), x_global)
 
     def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
-        return F.conv2d(x, weight, None, self.stride, self.padding)
+        return convolve(x, weight, None, self.stride)
 
 
 class Grafted(TwoGroups):

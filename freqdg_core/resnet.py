@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
+from freqdg_core.convolution import Pointwise
 from freqdg_core.ffc import FFC, Grafted
 from freqdg_core.transforms import nhwc
 
@@ -53,7 +54,7 @@ class ResNet(nn.Module):
 
 
 def projection(cin: int, cout: int, stride: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(cin, cout, 1, stride, bias=False), nn.BatchNorm2d(cout))
+    return nn.Sequential(Pointwise(cin, cout, stride), nn.BatchNorm2d(cout))
 
 
 def dff_resnet(

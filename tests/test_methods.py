@@ -1,6 +1,10 @@
 """The methods against float64 references that share no code with them."""
 
 import copy
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +19,7 @@ from freqdg_core import DFF, FFC, BandDecomposition, dff_resnet, fade, graft, tr
 from freqdg_core.adversary import DomainClassifier, ramp, reverse_gradient
 from freqdg_core.bands import TextbookDecomposition
 from freqdg_core.bench.baseline import plain
+from freqdg_core.convolution import convolve
 from freqdg_core.ffc import Grafted
 from freqdg_core.inference import freeze
 from freqdg_core.resnet import ResNet
@@ -293,3 +298,42 @@ def test_gradient_reversal():
     (backwards,) = torch.autograd.grad(adversary(x, 0.3).square().sum(), x)
     torch.testing.assert_close(backwards, -0.3 * forwards)
     assert (ramp(0), ramp(0.2)) == (0, pytest.approx(np.tanh(1)))
+
+
+def narrow_gradient_errors():
+    for width in (4, 8):
+        plain = ResNet(10, 5, width)
+        for model in (
+            plain,
+            dff_resnet(10, 5, width=width),
+            graft(plain, where="paper", fading=True),
+        ):
+            model.to(memory_format=torch.channels_last).eval()
+            x, gradients = torch.randn(32, 3, 48, 48), []
+            for dtype in (torch.float32, torch.float64):  # oneDNN has no float64
+                weights = [
+                    weight for weight in model.to(dtype).parameters() if weight.requires_grad
+                ]
+                found = torch.autograd.grad(model(x.to(dtype)).square().sum(), weights)
+                gradients.append(torch.cat([part.flatten() for part in found]))
+            yield ((gradients[0] - gradients[1]).norm() / gradients[1].norm()).item()
+
+
+@pytest.mark.parametrize("vectors", ["AVX2", "ALL"])
+def test_narrow_networks_have_right_gradients_on_any_cpu(vectors):
+    code = (
+        "import torch, test_methods as t; torch.manual_seed(0); print(*t.narrow_gradient_errors())"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code],
+        cwd=Path(__file__).parent,
+        env=os.environ | {"ONEDNN_MAX_CPU_ISA": vectors, "OMP_NUM_THREADS": "1"},
+        timeout=300,
+    )
+    assert [float(error) for error in printed.split()] == pytest.approx([0] * 6, abs=1e-2)
+
+
+@pytest.mark.parametrize("size", [(6, 6), (7, 10)])
+def test_a_narrow_strided_convolution_is_torchs(size):
+    x, weight, bias = torch.randn(2, 4, *size), torch.randn(8, 4, 1, 1), torch.randn(8)
+    torch.testing.assert_close(convolve(x, weight, bias, 2), torch.conv2d(x, weight, bias, 2))
