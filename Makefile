@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 READY := .venv/.ready
 # The notebooks under the demo profile, with an empty store of their own.
@@ -34,8 +34,9 @@ gpu: $(READY)  ## check the CUDA path, then benchmark it
 	.venv/bin/pytest tests/test_cuda.py
 	.venv/bin/freqdg bench --record results/benchmark-gpu.json
 
-$(READY): pyproject.toml
-	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('freqdg needs Python 3.11 or later: make PYTHON=python3.12')"
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
+$(READY): pyproject.toml .venv/pyvenv.cfg
 	.venv/bin/pip install --quiet --editable ".[pipeline,onnx,test]"
 	touch $@

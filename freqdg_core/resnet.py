@@ -1,7 +1,7 @@
 """ResNets, DFF's versions of them, and the graft that adds DFF to a trained one."""
 
 import copy
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
@@ -10,7 +10,6 @@ from freqdg_core.convolution import Pointwise
 from freqdg_core.ffc import FFC, Grafted
 from freqdg_core.transforms import nhwc
 
-Model = TypeVar("Model", bound=nn.Module)
 BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 STAGES = ("layer1", "layer2", "layer3", "layer4")
 
@@ -77,7 +76,7 @@ def dff_resnet(
     return model
 
 
-def graft(
+def graft[Model: nn.Module](
     model: Model,
     ratio: float = 0.5,
     *,

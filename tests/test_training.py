@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from conftest import edit, first_run, stop_at
 from safetensors.torch import load_file
 
@@ -167,9 +168,35 @@ def test_merged_people_stay_distinct_and_targets_stay_out(project):
     assert len(TaskData(run, study.store.datasets(run)).classes) == 160  # no distractors
 
 
+@pytest.mark.parametrize("name", ["triplet", "arcface", "circle"])
+def test_each_metric_loss_is_its_papers_formula(name):
+    weights = {
+        f"{other}_weight": float(other == name) for other in ("triplet", "arcface", "circle")
+    }
+    s = Settings(
+        **weights, arcface_margin=0.5, arcface_scale=64, circle_margin=0.25, circle_scale=128
+    )
+    losses, labels, x = MetricLosses(s, 4, 16), torch.arange(12) % 4, torch.randn(12, 16)
+    unit, centres = (v / v.norm(dim=1, keepdim=True) for v in (x, losses.arcface.weight.detach()))
+    each = []
+    for i, label in enumerate(labels):
+        others, same = labels != label, (labels == label) & (torch.arange(12) != i)
+        far, angles = (x - x[i]).norm(dim=1), (centres @ unit[i]).acos()
+        angles[label] += 0.5
+        p, n = unit[same] @ unit[i], unit[others] @ unit[i]
+        pull, push = -128 * (1.25 - p) * (p - 0.75), 128 * (n + 0.25).relu() * (n - 0.25)
+        formulas = {
+            "triplet": F.softplus(far[same].max() - far[others].min()),
+            "arcface": -(64 * angles.cos()).log_softmax(0)[label],
+            "circle": F.softplus(pull.logsumexp(0) + push.logsumexp(0)),
+        }
+        each.append(formulas[name])
+    assert losses(x, x, labels).item() == pytest.approx(torch.stack(each).mean().item(), rel=1e-4)
+
+
 def test_metric_losses_are_finite_at_cosine_one_in_half_precision():
     losses, labels = MetricLosses(Settings(), 2, 4), torch.tensor([0, 0, 1, 1])
-    losses.arcface.W.data = torch.eye(4)[:, :2].clone()
+    losses.arcface.weight.data = torch.eye(2, 4)
     features = torch.eye(4)[labels].half().requires_grad_()
     with torch.autocast("cpu", torch.float16):
         loss = losses(features, features, labels)
@@ -177,7 +204,7 @@ def test_metric_losses_are_finite_at_cosine_one_in_half_precision():
     assert (
         loss.isfinite()
         and features.grad.isfinite().all()
-        and losses.arcface.W.grad.isfinite().all()
+        and losses.arcface.weight.grad.isfinite().all()
     )
 
 

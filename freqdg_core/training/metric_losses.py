@@ -1,7 +1,5 @@
 """ReID's triplet, ArcFace and Circle losses, from pytorch-metric-learning."""
 
-import math
-
 import torch
 from pytorch_metric_learning import distances, losses, miners, reducers
 from torch import Tensor, nn
@@ -10,7 +8,8 @@ from freqdg_core.training.settings import Settings
 
 
 class ArcFace(losses.ArcFaceLoss):
-    def get_angles(self, cosine: Tensor) -> Tensor:
+    @staticmethod
+    def get_angles(cosine: Tensor) -> Tensor:
         return cosine.clamp(-1 + 1e-6, 1 - 1e-6).acos()  # acos has an infinite slope at 1
 
 
@@ -23,8 +22,8 @@ class MetricLosses(nn.Module):
         self.triplet = losses.TripletMarginLoss(
             0, smooth_loss=True, distance=euclidean, reducer=reducers.MeanReducer()
         )
-        self.arcface = ArcFace(classes, features, math.degrees(s.arcface_margin), s.arcface_scale)
-        nn.init.normal_(self.arcface.W, std=0.01)  # at its default of 1, Adam would hardly turn it
+        self.arcface = ArcFace(classes, features, s.arcface_margin, s.arcface_scale)
+        nn.init.normal_(self.arcface.weight, std=0.01)  # Adam would hardly turn it at 1
         self.circle = losses.CircleLoss(s.circle_margin, s.circle_scale)
 
     def forward(self, pooled: Tensor, centred: Tensor, labels: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -14,7 +14,6 @@ from freqdg_core.training.settings import Checked, Count, Run, Seed, Settings, T
 
 Layer = dict[str, Any]  # some of a run's settings
 Recipe = Literal["fd", "dff", "office-home", "reid", "imagenet"]
-Parsed = TypeVar("Parsed", bound=BaseModel)
 ARCHITECTURE = ("depth", "width", "ratio", "mask", "mask_on", "local_mask", "transform")
 
 
@@ -112,7 +111,7 @@ def imagenet_task(depth: int) -> Task:
     return Task(dataset="imagenet", protocol=f"resnet{depth}", sources=("imagenet",))
 
 
-def parse(model: type[Parsed], values: Any, where: str) -> Parsed:
+def parse[Parsed: BaseModel](model: type[Parsed], values: Any, where: str) -> Parsed:
     try:
         return model.model_validate(values)
     except ValidationError as error:
