@@ -50,4 +50,5 @@ class Project:
         for group, names in groups.items():
             for name in names:
                 write_bytes(self.results / "inventory" / group / name, f"{lines[name]}\n".encode())
-        write_bytes(self.results / "inventory" / "none", b"")  # for notebooks that read no data
+        # For notebooks that read no data. DVC warns about an empty file.
+        write_bytes(self.results / "inventory" / "none", b"no data\n")
