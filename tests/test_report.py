@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -287,6 +288,26 @@ def test_scores_with_target_statistics_stay_out_of_the_papers_table(project):
     adapted = with_target_statistics(study, "fd-t3").cells.loc[AT_PAPER, "→ sketch"]
     assert adapted.to_dict() == {"ERM": "45.0"}
     assert study.published("fd-t3").cells.loc[(AT_PAPER, "ERM"), "→ sketch"] == "20.0"
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_column_labels_stay_apart_however_many_origins_a_figure_has(count):
+    columns = list(all_tables(read_params(ROOT / "params.yaml"))["dff-t9"].rows["ERM"])
+    cells = [(f"origin {i}", column) for i in range(count) for column in columns]
+    numbers = pd.DataFrame(cells, columns=["origin", "column"])
+    figure = figures.bars(numbers.assign(row="DFF, no reversal", value=50.0), "")
+    figure.draw_without_rendering()
+    assert len(figure.axes) == count
+    for ax in figure.axes:
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert min(right.x0 - left.x1 for left, right in pairwise(boxes)) > 5
+
+
+def test_the_plot_of_effects_tells_the_papers_budget_from_its_numbers():
+    budgets = ["paper", "paper, fade start", "quick"]
+    rows = pd.DataFrame([claims.judge([1, 2], 3)] * 3, index=["A"] * 3).assign(budget=budgets)
+    labels = [label.get_text() for label in figures.effects(rows).axes[0].get_yticklabels()]
+    assert labels == ["A (paper budget)", "A (paper budget, fade start)", "A (quick)"]
 
 
 def test_lines_never_average_over_origins():

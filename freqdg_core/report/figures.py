@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 from freqdg_core.files import atomic
-from freqdg_core.report.layout import QUOTED
+from freqdg_core.report.layout import QUOTED, budget_label
 
 Portraits = Mapping[str, Mapping[str, np.ndarray]]
 
@@ -78,9 +78,13 @@ def by_origin(numbers: pd.DataFrame, title: str, draw: Callable[..., None]) -> F
     columns = numbers["column"].astype("category").cat.remove_unused_categories()
     numbers = numbers.assign(column=columns)
     origins = sorted(numbers["origin"].unique(), key=lambda origin: origin != QUOTED)
-    figure, axes = panels(1, len(origins), (4 + 4 * len(origins), 3.2), title, sharey=True)
+    count = len(origins)
+    if count > 2:  # side by side, their labels would run together
+        figure, axes = panels(count, 1, (10, 2.2 * count), title)
+    else:
+        figure, axes = panels(1, count, (4 + 4 * count, 3.2), title, sharey=True)
     series = {"x": "column", "y": "value", "hue": "row", "hue_order": numbers["row"].unique()}
-    for ax, origin in zip(axes[0], origins, strict=True):
+    for ax, origin in zip(axes.flat, origins, strict=True):
         part = numbers[numbers["origin"] == origin]
         draw(part, ax=ax, errorbar="sd", legend=origin == origins[-1], **series)
         ax.set(title=origin, xlabel="", ylabel="accuracy (%)", ylim=(0, 108))
@@ -153,7 +157,7 @@ def effects(rows: pd.DataFrame) -> Figure:
     ax.hlines(places, rows["low"], rows["high"])
     ax.plot(rows["ours"], places, "o", label="ours, published")
     ax.plot(rows["paper"], places, "X", label="paper, quoted")
-    ax.set_yticks(places, rows.index + " (" + rows["budget"] + ")")
+    ax.set_yticks(places, rows.index + " (" + rows["budget"].map(budget_label) + ")")
     ax.set(xlabel="percentage points", ylim=(len(rows) - 0.5, -0.5))
     verdicts = ax.secondary_yaxis("right")
     verdicts.set_yticks(places, rows["verdict"])

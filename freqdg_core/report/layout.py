@@ -1,5 +1,6 @@
 """A table's numbers as text, in one block for each origin, so that origins never mix."""
 
+import re
 from collections.abc import Callable
 
 import pandas as pd
@@ -15,9 +16,13 @@ SPREAD = (
 )
 
 
-def published_origin(budget: str) -> str:
+def budget_label(budget: str) -> str:
     # A bare "paper" would read as the paper's own numbers.
-    return f"Published, {budget}" + " budget" * (budget == "paper")
+    return re.sub("^paper(?=,|$)", "paper budget", budget)
+
+
+def published_origin(budget: str) -> str:
+    return f"Published, {budget_label(budget)}"
 
 
 def block(
