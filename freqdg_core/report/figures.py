@@ -82,7 +82,7 @@ def by_origin(numbers: pd.DataFrame, title: str, draw: Callable[..., None]) -> F
     if count > 2:  # side by side, their labels would run together
         figure, axes = panels(count, 1, (10, 2.2 * count), title)
     else:
-        figure, axes = panels(1, count, (4 + 4 * count, 3.2), title, sharey=True)
+        figure, axes = panels(1, count, (3 + 5 * count, 3.2), title, sharey=True)
     series = {"x": "column", "y": "value", "hue": "row", "hue_order": numbers["row"].unique()}
     for ax, origin in zip(axes.flat, origins, strict=True):
         part = numbers[numbers["origin"] == origin]
