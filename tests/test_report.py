@@ -31,12 +31,12 @@ from freqdg_core.training.task import TaskData
 AT_PAPER = "Published, paper budget"
 
 
-def plant(study, measure, seed, best, **settings):
+def plant(study, measure, seed, best, trained_in="bfloat16", **settings):
     """A fixture record whose last checkpoint scores a misleading 99."""
     run = study.run(measure, seed).changed(**settings)
     scores = {"best": best, "last": 99}
     record = {"format": 1, "name": run.name, "run": run.model_dump(mode="json"), "finished": "1"}
-    record |= {"hardware": "abacus", "inputs": {"data": {"pacs": ""}}}
+    record |= {"hardware": "abacus", "precision": trained_in, "inputs": {"data": {"pacs": ""}}}
     record["results"] = {
         k: {"step": 6, "scores": {measure.target: {"accuracy": v}}} for k, v in scores.items()
     }
@@ -82,6 +82,17 @@ def test_published_records_become_tables_results_and_verdicts(project):
     plant(study, rows["ERM"]["→ sketch"][0], 0, 10)
     with pytest.raises(FreqdgError, match="differ in more than their seeds"):
         publish(study)
+
+
+def test_a_table_says_when_its_runs_differ_in_precision(project):
+    study = Study(profile="paper")
+    rows = study.spec("dff-t9").rows
+    plant(study, rows["ERM"]["→ sketch"][0], 0, 70)
+    publish(study)
+    assert "validation; bfloat16; abacus." in repr(Study().published("dff-t9"))
+    plant(study, rows["DFF"]["→ sketch"][0], 0, 73, trained_in="float32")
+    publish(study)
+    assert "validation; bfloat16 or float32; abacus." in repr(Study().published("dff-t9"))
 
 
 def test_a_task_with_more_seeds_counts_once_in_means_and_verdicts(project):

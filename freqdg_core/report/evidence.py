@@ -65,7 +65,7 @@ class Evidence:
         return pd.DataFrame(rows, dtype=float)
 
     def conditions(self, measures: list[Measure]) -> str:
-        """Data, budget, seeds, start and hardware of the records behind some numbers."""
+        """Data, budget, seeds, start, precision and hardware of the records behind some numbers."""
         pairs = [(m, record) for m in measures for record in self.records(m).values()]
         records = [record for _, record in pairs]
         runs = [record["run"] for record in records]
@@ -96,6 +96,7 @@ class Evidence:
             f"seeds {listed(run['seed'] for run in runs)}",
             f"start: {starts}" if starts else "",
             f"checkpoint: {chosen}",
+            " or ".join(sorted({record["precision"] for record in records})),
             " or ".join(sorted({record["hardware"] for record in records})),
         ]
         return "; ".join(filter(None, facts))
