@@ -5,7 +5,7 @@ READY := .venv/.ready
 SCRATCH = scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	FREQDG_PROFILE=demo FREQDG_RUNS=$$scratch/runs FREQDG_RESULTS=$$scratch/results
 
-.PHONY: repro lab test lint notebooks gpu
+.PHONY: repro lab test pytest nbval lint notebooks gpu
 
 repro: $(READY)  ## make [PROFILE=quick] [NOTEBOOK=05_leave_one_out]
 	$(if $(PROFILE),.venv/bin/freqdg profile $(PROFILE))
@@ -15,8 +15,13 @@ repro: $(READY)  ## make [PROFILE=quick] [NOTEBOOK=05_leave_one_out]
 lab: $(READY)
 	.venv/bin/jupyter lab notebooks
 
-test: lint
+test: $(READY)  ## two checks at a time, as each leaves a core idle for much of its run
+	$(MAKE) -j2 nbval lint pytest
+
+pytest: $(READY)
 	.venv/bin/pytest
+
+nbval: $(READY)
 	$(SCRATCH) .venv/bin/pytest --nbval-lax --nbval-current-env notebooks
 
 lint: $(READY)
