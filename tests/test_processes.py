@@ -121,7 +121,7 @@ def test_two_torchrun_processes_resume_and_make_one_process_update(project, monk
     subprocess.run([*torchrun, "--nproc-per-node", "2", *FREQDG[1:], "train", "dff-t7"], check=True)
     alone = Store(project / "alone", store.shelf)
     alone.complete(run)
-    assert store.record(run)["hardware"].startswith("2 x")
+    assert re.fullmatch(r"(.+) then 2 x \1", store.record(run)["hardware"])
     two, one = (
         {k: v for k, v in load_file(s.weights(run)).items() if not re.search("running|tracked", k)}
         for s in (store, alone)

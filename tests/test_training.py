@@ -3,6 +3,7 @@
 import errno
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +18,14 @@ from freqdg_core.data.augment import normalise, unnormalise
 from freqdg_core.data.catalogue import Shelf
 from freqdg_core.errors import FreqdgError
 from freqdg_core.report.study import Study
-from freqdg_core.training import evaluation, loop
+from freqdg_core.training import evaluation, hardware, loop
 from freqdg_core.training.code_digest import essence
 from freqdg_core.training.metric_losses import MetricLosses
 from freqdg_core.training.networks import backbone
 from freqdg_core.training.objectives import EFDMix, MixStyle
 from freqdg_core.training.settings import Settings
 from freqdg_core.training.slices import one_band, views
-from freqdg_core.training.store import CHECKPOINT, Store
+from freqdg_core.training.store import CHECKPOINT, RECORD, WEIGHTS_FILE, Store
 from freqdg_core.training.task import TaskData
 from freqdg_core.training.trainer import Trainer, lr_factor
 
@@ -78,6 +79,28 @@ def test_a_stopped_run_ends_exactly_as_an_unbroken_one(
     assert outcome(other, run) == outcome(store, run)
     other.complete(run, heard.append)
     assert len(heard) == 3  # nothing trains twice
+
+
+@pytest.mark.parametrize(
+    ("stops", "machines", "precisions"),
+    [
+        ((3, 5), "A then B then C", "bfloat16 then float32"),
+        ((1, 4), "B then C", "float32"),  # A was stopped before its first checkpoint
+        ((3, 3), "A then C", "bfloat16 then float32"),
+    ],
+)
+def test_a_record_names_each_machine_whose_steps_it_keeps(
+    stops, machines, precisions, project, eager_checkpoints, monkeypatch
+):
+    store, run = first_run("dff-t9")
+    for name, stop in zip("ABC", (*stops, None), strict=True):
+        monkeypatch.setattr(hardware, "describe", lambda device, name=name: name)
+        monkeypatch.setattr(hardware, "uses_bf16", lambda s, device, name=name: name == "A")
+        with suppress(KeyboardInterrupt):
+            store.complete(run, stop_at(stop))
+    record = store.record(run)
+    assert (record["hardware"], record["precision"]) == (machines, precisions)
+    assert {path.name for path in store.folder(run).iterdir()} == {RECORD, WEIGHTS_FILE}
 
 
 def test_a_truncated_checkpoint_starts_again(project, eager_checkpoints, caplog):

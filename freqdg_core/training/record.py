@@ -4,10 +4,12 @@ import json
 import platform
 import subprocess
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from freqdg_core.errors import FreqdgError
+from freqdg_core.files import write_json
 from freqdg_core.training.params import parse
 from freqdg_core.training.settings import Run
 
@@ -40,6 +42,18 @@ def chosen_scores(record: Record) -> dict[str, dict[str, float]]:
 def provenance() -> dict[str, Any]:
     versions = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
     return {"commit": _commit(), "versions": {"python": platform.python_version(), **versions}}
+
+
+def note_machine(log: Path, step: int, machine: dict[str, str]) -> dict[str, str]:
+    """Log that `machine` goes on from `step`. Returns each of its fields for the whole run."""
+    earlier = json.loads(log.read_bytes()) if log.exists() else []
+    # One that was stopped before its first checkpoint has left no step in the run.
+    kept = [each for each in earlier if each["step"] < step] + [{"step": step, **machine}]
+    write_json(log, kept)
+    return {
+        field: " then ".join(value for value, _ in groupby(each[field] for each in kept))
+        for field in machine
+    }
 
 
 def _commit() -> str | None:

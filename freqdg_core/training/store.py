@@ -17,10 +17,11 @@ from freqdg_core.data.download import WEIGHTS
 from freqdg_core.errors import FreqdgError
 from freqdg_core.files import digest, write_json
 from freqdg_core.training.code_digest import code_digest
-from freqdg_core.training.record import FORMAT, Record, provenance, read_record
+from freqdg_core.training.record import FORMAT, Record, note_machine, provenance, read_record
 from freqdg_core.training.settings import Run
 
 RECORD, WEIGHTS_FILE, CHECKPOINT = "record.json", "weights.safetensors", "checkpoint.safetensors"
+MACHINES = "machines.json"
 
 
 @dataclass
@@ -80,7 +81,18 @@ class Store:
         start = self.weights(run.pretraining) if run.pretraining else networks.starting_weights(s)
         learner = trainer.Trainer(run, data, start, device)
         rank, world = feed.rank_and_world()
-        state = loop.train(learner, data, folder / CHECKPOINT, report)
+        this_machine = {
+            "hardware": (f"{world} x " if world > 1 else "") + hardware.describe(device),
+            "precision": "bfloat16" if hardware.uses_bf16(s, device) else "float32",
+        }
+        machines: dict[str, str] = {}
+
+        def hear(step: int) -> None:
+            if not machines and not rank:  # the first step heard is the one resumed from
+                machines.update(note_machine(folder / MACHINES, step, this_machine))
+            report(step)
+
+        state = loop.train(learner, data, folder / CHECKPOINT, hear)
         if rank:
             return
         began = time.monotonic()
@@ -96,8 +108,7 @@ class Store:
             "results": results,
             "curve": state.curve,
             **origin,
-            "hardware": (f"{world} x " if world > 1 else "") + hardware.describe(device),
-            "precision": "bfloat16" if hardware.uses_bf16(s, device) else "float32",
+            **machines,
             "seconds": {
                 "train": round(state.seconds, 1),
                 "test": round(time.monotonic() - began, 1),
@@ -105,5 +116,5 @@ class Store:
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         }
         write_json(folder / RECORD, record)
-        for leftover in (folder / CHECKPOINT, *folder.glob(".*.partial")):
+        for leftover in (folder / CHECKPOINT, folder / MACHINES, *folder.glob(".*.partial")):
             leftover.unlink(missing_ok=True)
