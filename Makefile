@@ -43,5 +43,7 @@ gpu: $(READY)  ## check the CUDA path, then benchmark it
 	$(PYTHON) -m venv --clear .venv
 
 $(READY): pyproject.toml .venv/pyvenv.cfg
-	.venv/bin/pip install --quiet --editable ".[pipeline,onnx,test]"
+	.venv/bin/pip install --quiet --no-compile --editable ".[pipeline,onnx,test]"
+	@# pip would compile on one core. As with pip, a library's uncompilable sample files are no error.
+	@.venv/bin/python -W ignore -m compileall -qq -j0 -x '/site-packages/.*/tests/' .venv/lib || true
 	touch $@

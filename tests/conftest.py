@@ -28,14 +28,22 @@ def drawn(tmp_path_factory):
     return Shelf(tmp_path_factory.mktemp("data"), demo=True)
 
 
+@pytest.fixture(scope="session")
+def decoded(tmp_path_factory):
+    """One picture cache for all projects: decoding takes longer than their runs do."""
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch, drawn):
+def project(tmp_path, monkeypatch, drawn, decoded):
     """A working folder with the real params.yaml, whose demo runs are shorter still."""
     shutil.copy(ROOT / "params.yaml", tmp_path)
     shutil.copytree(ROOT / "reference/papers", tmp_path / "reference/papers")
     (tmp_path / "data").mkdir()
     (drawn.data / "demo").mkdir(exist_ok=True)
     (tmp_path / "data/demo").symlink_to(drawn.data / "demo")
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/.cache").symlink_to(decoded)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     for name in [name for name in os.environ if name.startswith("FREQDG_")]:

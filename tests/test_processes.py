@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -18,7 +19,7 @@ from freqdg_core.bench import contenders
 from freqdg_core.report.study import Study
 from freqdg_core.training import hardware, launch, loop
 from freqdg_core.training.settings import Settings
-from freqdg_core.training.store import CHECKPOINT, Store
+from freqdg_core.training.store import CHECKPOINT
 
 
 def wait_for(condition, seconds=120):
@@ -51,7 +52,7 @@ def test_killed_and_interrupted_commands_leave_no_worker_and_resume_exactly(proj
         assert command.wait() != 0 and workers
         wait_for(lambda workers=workers: not any(map(alive, workers)), 10)
         assert store.record(run) is None
-    unbroken = Store(project / "other", store.shelf)
+    unbroken = replace(store, root=project / "other")
     for each in (store, unbroken):
         each.complete(run)
     assert store.weights(run).read_bytes() == unbroken.weights(run).read_bytes()
@@ -119,7 +120,7 @@ def test_two_torchrun_processes_resume_and_make_one_process_update(project, monk
         "127.0.0.1",
     ]
     subprocess.run([*torchrun, "--nproc-per-node", "2", *FREQDG[1:], "train", "dff-t7"], check=True)
-    alone = Store(project / "alone", store.shelf)
+    alone = replace(store, root=project / "alone")
     alone.complete(run)
     assert re.fullmatch(r"(.+) then 2 x \1", store.record(run)["hardware"])
     two, one = (
@@ -161,7 +162,7 @@ def test_a_preempted_slurm_job_resumes(project, monkeypatch):
     subprocess.run(urgent, check=True, timeout=300)
     assert not all(map(store.record, runs))
     assert command.wait(900) == 0
-    unbroken = Store(project / "other", store.shelf)
+    unbroken = replace(store, root=project / "other")
     for run in runs:
         unbroken.complete(run)
         assert store.weights(run).read_bytes() == unbroken.weights(run).read_bytes()
@@ -170,6 +171,7 @@ def test_a_preempted_slurm_job_resumes(project, monkeypatch):
 @pytest.mark.parametrize("objective", ["erm", "fd"])
 def test_the_benchmarks_contenders_all_run(objective, drawn, tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "tune_process", lambda: None)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # each of the baseline's loaders imports torch
     folder = shutil.copytree(drawn.locate("pacs") / "photo", tmp_path / "pictures")
     s = Settings(**TINY, objective=objective, ratio=0.5, start="scratch", steps=9)
     assert contenders.our_step(s, folder)().isfinite()

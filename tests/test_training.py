@@ -4,6 +4,7 @@ import errno
 import json
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,7 @@ def test_a_stopped_run_ends_exactly_as_an_unbroken_one(
 ):
     store, run = first_run(table, method, **settings)
     store.complete(run)
-    other, heard = Store(project / "other", store.shelf), []
+    other, heard = replace(store, root=project / "other"), []
     for step in (2, 5):
         with pytest.raises(KeyboardInterrupt):
             other.complete(run, stop_at(step))
