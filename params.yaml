@@ -175,11 +175,13 @@ profiles:
       warmup: 0.1
       batch: 32
     recipes:
-      fd: {steps: 160, bands_per_step: one}
-      dff: {steps: 100}
+      fd: {steps: 100, bands_per_step: one}
+      dff: {steps: 60}
       office-home: {steps: 60}
       reid: {steps: 16, size: [48, 24], shots: 4}
       imagenet: {steps: 30}
+    methods:
+      plus: {steps: 120}  # restyled pictures take longer to learn
   half:  # real data at half the resolution: a quarter of quick's cost, for trying settings
     download: [pacs]
     seeds: [0]
