@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 READY := .venv/.ready
 # The notebooks under the demo profile, with an empty store of their own.
 SCRATCH = scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
-	FREQDG_PROFILE=demo FREQDG_RUNS=$$scratch/runs FREQDG_RESULTS=$$scratch/results
+	export FREQDG_PROFILE=demo FREQDG_RUNS=$$scratch/runs FREQDG_RESULTS=$$scratch/results;
 
 .PHONY: repro lab test pytest nbval lint notebooks gpu
 
@@ -22,7 +22,9 @@ pytest: $(READY)
 	.venv/bin/pytest
 
 nbval: $(READY)
-	$(SCRATCH) .venv/bin/pytest --nbval-lax --nbval-current-env notebooks
+	$(SCRATCH) cp -R notebooks reference "$$scratch" && \
+		.venv/bin/python tests/nbval_params.py > "$$scratch/params.yaml" && \
+		cd "$$scratch" && pytest --nbval-lax --nbval-current-env notebooks
 
 lint: $(READY)
 	.venv/bin/ruff check .
