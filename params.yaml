@@ -206,7 +206,16 @@ profiles:
       imagenet: {steps: 600, batch: 32, lr: 0.0125, evaluations: 1}
     methods:
       fd: {steps: 330}
-    more_seeds: {pacs_photo_erm: [1, 2], pacs_photo_fd: [1, 2], pacs_photo_control: [1, 2]}
+    more_seeds:
+      pacs_photo_erm: [1, 2]
+      pacs_photo_fd: [1, 2]
+      pacs_photo_control: [1, 2]
+      pacs_band-1-photo_erm: [1]
+      pacs_band-2-photo_erm: [1]
+      pacs_band-3-photo_erm: [1]
+      pacs_band-4-photo_erm: [1]
+      pacs_band-5-photo_erm: [1]
+      pacs_band-6-photo_erm: [1]
   long:  # quick, for 2.5 times the steps
     download: [pacs]
     seeds: [0]
